@@ -1,0 +1,156 @@
+# The CUDA series. Paths, messages, sites and texts are Jinja; docs/specs.md lists the keys.
+name: cuda
+patches:
+  - message: |
+      CUDA: dequantize and get_rows for {{ type_names }}
+
+      The decoder holds the block geometry for every later kernel, and also
+      compiles as host code. Only GET_ROWS is claimed here, since the
+      dispatcher sends matrix products of quantized types to MMVQ.
+    files:
+      - {path: ggml/src/ggml-cuda/ternary/packing.cuh, template: cuda/packing.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/formats.cuh, template: cuda/formats.cuh.j2}
+      - {path: ggml/src/ggml-cuda/ternary/dequantize.cuh, template: cuda/dequantize.cuh}
+    edits:
+      - file: ggml/src/ggml-cuda/common.cuh
+        each: format
+        site: {kind: declaration, after: "struct ggml_cuda_type_traits<GGML_TYPE_Q2_0>"}
+        text: |
+
+          template<>
+          struct ggml_cuda_type_traits<{{ format.ggml_type }}> {
+              static constexpr int qk = {{ format.weights }};
+              static constexpr int qr = 1;
+              static constexpr int qi = qk / 4;
+              static constexpr int bs = sizeof(block_{{ format.name }});
+          };
+      - file: [ggml/src/ggml-cuda/convert.cu, ggml/src/ggml-cuda/getrows.cu]
+        site: {kind: include, after: dequantize.cuh}
+        text: '#include "ternary/dequantize.cuh"'
+      - file: ggml/src/ggml-cuda/convert.cu
+        each: format
+        site: {kind: case, function: [ggml_get_to_bf16_cuda, ggml_get_to_fp16_cuda, ggml_get_to_fp32_cuda], after: GGML_TYPE_Q2_0}
+        text: |
+          case {{ format.ggml_type }}:
+              return dequantize_block_cont_cuda<{{ format.weights }}, 1, dequantize_ternary<{{ format.ggml_type }}>>;
+      - file: ggml/src/ggml-cuda/convert.cu
+        each: format
+        site: {kind: case, function: [ggml_get_to_bf16_nc_cuda, ggml_get_to_fp16_nc_cuda, ggml_get_to_fp32_nc_cuda], after: GGML_TYPE_Q2_0}
+        text: |
+          case {{ format.ggml_type }}:
+              return dequantize_block_cuda<{{ format.weights }}, 1, dequantize_ternary<{{ format.ggml_type }}>>;
+      - file: ggml/src/ggml-cuda/getrows.cu
+        each: format
+        site: {kind: case, function: ggml_cuda_get_rows_switch_src0_type, after: GGML_TYPE_Q2_0}
+        text: |
+          case {{ format.ggml_type }}:
+              get_rows_cuda_q<{{ format.weights }}, 1, dequantize_ternary<{{ format.ggml_type }}>>(src0_d, src1_d, dst_d,
+                  ne00, nb01, nb02, nb03, ne10, ne11, ne12, nb10, nb11, nb12, nb1, nb2, nb3, stream);
+              break;
+      - file: ggml/src/ggml-cuda/ggml-cuda.cu
+        each: format
+        site: {kind: label, function: ggml_backend_cuda_device_supports_op, within: GGML_OP_GET_ROWS, after: GGML_TYPE_Q2_0}
+        text: "case {{ format.ggml_type }}:"
+
+  - message: |
+      CUDA: MMVQ for {{ type_names }}
+
+      Four lanes share a block and each decodes every digit of the bytes that
+      it loads. The usual split into 32-weight chunks would load a base-3 byte
+      once for each of its five digits.
+    files:
+      - {path: ggml/src/ggml-cuda/ternary/vec-dot.cuh, template: cuda/vec-dot.cuh}
+    edits:
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        site: {kind: include, after: quantize.cuh}
+        text: '#include "ternary/vec-dot.cuh"'
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        each: format
+        site: {kind: case, function: get_vec_dot_q_cuda, after: GGML_TYPE_Q2_0}
+        text: "case {{ format.ggml_type }}:   return vec_dot_ternary_q8_1<{{ format.ggml_type }}>;"
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        each: format
+        site: {kind: case, function: get_vdr_mmvq, after: GGML_TYPE_Q2_0}
+        text: "case {{ format.ggml_type }}:   return ternary_format<{{ format.ggml_type }}>::words;"
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        each: format
+        site: {kind: case, function: mul_mat_vec_q_switch_type, after: GGML_TYPE_Q2_0}
+        # The argument list is upstream's to change, so it comes from the neighbour.
+        text: "{{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) }}"
+      - file: ggml/src/ggml-cuda/ggml-cuda.cu
+        each: format
+        site: {kind: label, function: ggml_backend_cuda_device_supports_op, within: GGML_OP_MUL_MAT_ID, after: GGML_TYPE_Q2_0}
+        text: "case {{ format.ggml_type }}:"
+
+  - message: |
+      CUDA: MMQ for {{ type_names }}
+
+      The loader expands blocks to Q8_0 tiles, so the dp4a and MMA dot products
+      of Q8_0 serve unchanged.
+    files:
+      - {path: ggml/src/ggml-cuda/ternary/mmq-load-tiles.cuh, template: cuda/mmq-load-tiles.cuh.j2}
+      - {path: "ggml/src/ggml-cuda/template-instances/mmq-instance-{{ format.name }}.cu", template: cuda/mmq-instance.cu.j2, each: format}
+    edits:
+      - file: ggml/src/ggml-cuda/mmq.cuh
+        site: {kind: include, after: mmq-load-tiles.cuh}
+        text: '#include "ternary/mmq-load-tiles.cuh"'
+      - file: ggml/src/ggml-cuda/mmq.cuh
+        each: format
+        site: {kind: label, function: mmq_get_q8_1_ds_layout, after: GGML_TYPE_Q2_0}
+        text: "case {{ format.ggml_type }}:"
+      - file: ggml/src/ggml-cuda/mmq.cuh
+        each: format
+        site: {kind: case, function: mmq_get_dp4a_tile_x_sizes, after: GGML_TYPE_Q2_0}
+        text: "case {{ format.ggml_type }}:   return MMQ_DP4A_TXS_Q8_0;"
+      - file: ggml/src/ggml-cuda/mmq.cuh
+        each: format
+        site: {kind: case, function: ggml_cuda_mmq_get_util_funcs, after: GGML_TYPE_Q2_0, matches: 2}  # dp4a and MMA
+        text: >-
+          {{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) | replace('VDR_Q2_0', 'VDR_Q8_0')
+          | replace('load_tiles_q2_0', 'load_tiles_ternary') }}
+      - file: ggml/src/ggml-cuda/mmq.cuh
+        each: format
+        site: {kind: declaration, after: "extern DECL_MMQ_CASE(GGML_TYPE_Q2_0)"}
+        text: "extern DECL_MMQ_CASE({{ format.ggml_type }});"
+      - file: ggml/src/ggml-cuda/mmq-config-*.cuh
+        each: format
+        site: {kind: mmq_rows, after: GGML_TYPE_Q2_0}
+        template: cuda/mmq-rows.j2
+      - file: ggml/src/ggml-cuda/mmq.cu
+        each: format
+        site: {kind: case, function: ggml_cuda_mul_mat_q_switch_type, after: GGML_TYPE_Q2_0}
+        text: "{{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) }}"
+      - file: ggml/src/ggml-cuda/mmq.cu
+        each: format
+        site: {kind: label, function: ggml_cuda_should_use_mmq, after: GGML_TYPE_Q2_0}
+        text: "case {{ format.ggml_type }}:"
+      - file: ggml/src/ggml-cuda/template-instances/generate_cu_files.py
+        each: format
+        site: {kind: element, list: TYPES_MMQ, after: '"GGML_TYPE_Q2_0"'}
+        text: '"{{ format.ggml_type }}",'
+      - file: ggml/src/ggml-cuda/CMakeLists.txt
+        site: {kind: cmake, before: 'file(GLOB SRCS "template-instances/mmq*.cu")'}
+        text: "# One instance for each quantized type, ternary ones included. A build folder sees new ones when this file changes."
+
+  - message: |
+      tests: op cases for {{ type_names }}
+
+      The stock sweep is mostly one block a row, which hides every stride, and
+      its random inputs hide weights that are out of order within a block.
+    files:
+      - {path: tests/test-backend-ops-ternary.h, template: tests/op-cases.h.j2}
+    edits:
+      - file: tests/test-backend-ops.cpp
+        each: format
+        site: {kind: element, list: [all_types, base_types], after: GGML_TYPE_Q2_0}
+        text: "{{ format.ggml_type }},"
+      - file: tests/test-backend-ops.cpp
+        site: {kind: declaration, after: "static const ggml_type other_types[]"}
+        text: |
+
+          #include "test-backend-ops-ternary.h"
+      - file: tests/test-backend-ops.cpp
+        site: {kind: statement, function: make_test_cases_eval, before: "return test_cases"}
+        text: |+
+          add_ternary_test_cases(test_cases);
+
