@@ -1,0 +1,1 @@
+"""Generates, applies, builds and proves GPU kernels for the ternary types of llama.cpp."""

@@ -1,0 +1,3 @@
+from tq1gen.cli import main
+
+main()
