@@ -1,0 +1,1 @@
+"""Configures and compiles a checkout, and describes the build folder that results."""

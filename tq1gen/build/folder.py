@@ -1,0 +1,92 @@
+"""A llama.cpp build folder: its programs, how to run them, and the GPUs that they see.
+
+Only bin/ is needed, so a folder that was built on another machine serves as well.
+"""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tq1gen.errors import InputError
+
+PORTABLE_VARIABLE = "GGML_CUDA_TERNARY_PORTABLE"
+# The environment that selects each of the series' two sets of kernels.
+PATHS: Mapping[str, Mapping[str, str]] = {"default": {}, "portable": {PORTABLE_VARIABLE: "1"}}
+NO_GPU: Mapping[str, str] = {"CUDA_VISIBLE_DEVICES": "-1"}
+PROGRAMS = ("test-backend-ops", "llama-bench", "llama-perplexity", "llama-completion")
+
+_DEVICE = re.compile(r"^\s*(CUDA\d+): (.+?) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    backend: str  # as llama.cpp names it: CUDA0
+    description: str
+
+
+@dataclass(frozen=True)
+class BuildFolder:
+    path: Path
+
+    @property
+    def bin(self) -> Path:
+        return self.path.absolute() / "bin"
+
+    def program(self, name: str) -> Path:
+        program = self.bin / name
+        if not program.is_file():
+            raise InputError(f"{program} does not exist. `tq1gen build CHECKOUT` makes it.")
+        if not os.access(program, os.X_OK):
+            raise InputError(f"{program} is not executable. If the folder was copied, `chmod +x` its programs.")
+        return program
+
+    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The user's environment, less what would change which kernels or settings a run measures."""
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if name != PORTABLE_VARIABLE and not name.startswith("LLAMA_ARG_")
+        }
+        # The folder's own libraries come first, even if it was moved or another llama.cpp is installed.
+        libraries = os.pathsep.join(filter(None, [str(self.bin), inherited.get("LD_LIBRARY_PATH")]))
+        return {**inherited, "LD_LIBRARY_PATH": libraries, **(extra or {})}
+
+    def run(
+        self,
+        name: str,
+        *arguments: str | int | Path,
+        env: Mapping[str, str] | None = None,
+        under: Sequence[str] = (),
+        timeout: float | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs a program to its end, `under` a profiler or sanitizer if given. The caller judges the exit status."""
+        return subprocess.run(
+            [*under, str(self.program(name)), *map(str, arguments)],
+            env=self.environment(env),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+            check=False,
+        )
+
+    @cached_property
+    def gpus(self) -> tuple[Gpu, ...]:
+        """The CUDA devices that this build can use here. Empty without a GPU, a driver or the CUDA backend."""
+        listing = self.run("llama-bench", "--list-devices")
+        if listing.returncode != 0 and "libcuda.so" not in listing.stderr:
+            raise InputError(f"{self.program('llama-bench')} does not start on this machine:\n{listing.stderr.strip()}")
+        return tuple(Gpu(*device) for device in _DEVICE.findall(listing.stdout))
+
+    def require_gpu(self) -> Gpu:
+        if not self.gpus:
+            raise InputError(
+                f"{self.path} sees no CUDA GPU. Check `nvidia-smi`, or copy its bin/ to a machine that has one "
+                "and pass that folder to --build."
+            )
+        return self.gpus[0]
