@@ -1,5 +1,13 @@
 # The CUDA series. Paths, messages, sites and texts are Jinja; docs/specs.md lists the keys.
 name: cuda
+requires:
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    contains: '#include "mmq-config-'
+    otherwise: This llama.cpp is too old, since it has no MMQ config tables. Update it to August 2026 or later.
+  - file: ggml/src/ggml-common.h
+    each: format
+    contains: "} block_{{ format.name }};"
+    otherwise: This tree does not define the type {{ format.name | upper }}, and tq1gen adds kernels only for types that it does.
 patches:
   - message: |
       CUDA: dequantize and get_rows for {{ type_names }}
@@ -89,7 +97,7 @@ patches:
       of Q8_0 serve unchanged.
     files:
       - {path: ggml/src/ggml-cuda/ternary/mmq-load-tiles.cuh, template: cuda/mmq-load-tiles.cuh.j2}
-      - {path: "ggml/src/ggml-cuda/template-instances/mmq-instance-{{ format.name }}.cu", template: cuda/mmq-instance.cu.j2, each: format}
+      - {path: "ggml/src/ggml-cuda/template-instances/mmq-instance-{{ format.name }}.cu", template: cuda/mmq-instance.cu.j2, each: format, keep_existing: true}
     edits:
       - file: ggml/src/ggml-cuda/mmq.cuh
         site: {kind: include, after: mmq-load-tiles.cuh}

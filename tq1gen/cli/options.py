@@ -1,0 +1,21 @@
+"""Options that several commands share. Give each the default None, or False for --json."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Checkout = Annotated[Path, typer.Argument(metavar="CHECKOUT", help="A llama.cpp git work tree.")]
+Formats = Annotated[
+    list[str] | None,
+    typer.Option("--format", metavar="NAME|FILE", help="A block format, shipped or your own. Can repeat."),
+]
+Archs = Annotated[
+    list[str] | None,
+    typer.Option("--arch", metavar="NAME|FILE", help="A GPU family's tiles, shipped or your own. Can repeat."),
+]
+Backends = Annotated[
+    list[str] | None,
+    typer.Option("--backend", metavar="NAME", help="The backend to patch, cuda by default. Can repeat."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]

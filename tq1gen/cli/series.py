@@ -1,0 +1,108 @@
+"""The commands that make, apply, inspect and remove the series."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tq1gen.cli import options
+
+if TYPE_CHECKING:
+    from tq1gen.commit import Report
+
+DEFAULT_CLONE = Path("llama.cpp")
+
+OptionalCheckout = Annotated[
+    Path | None,
+    typer.Argument(metavar="[CHECKOUT]", help="A llama.cpp git work tree; by default the pinned llama.cpp."),
+]
+
+_HEADLINES = {
+    "generated": "wrote the series; apply it with `git am`",
+    "applied": "applied the series; build with -DGGML_CUDA=ON as usual, or run `tq1gen build`",
+    "replaced": "replaced the older series; build again",
+    "reverted": "removed the series",
+    "current": "the series is applied and current",
+    "outdated": "the series is applied but outdated; run `tq1gen apply`",
+    "unpatched": "no series is applied",
+    "interrupted": "an earlier run was interrupted; run `tq1gen apply` or `tq1gen revert` again",
+}
+
+
+def generate(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the patch files.")],
+    checkout: OptionalCheckout = None,
+    formats: options.Formats = None,
+    archs: options.Archs = None,
+    backends: options.Backends = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write the series as patch files, changing nothing in the tree."""
+    from tq1gen.commit import Checkout, pinned_tree
+    from tq1gen.spec import select
+
+    choices = (formats or (), archs or (), backends or ())
+    if checkout is None:
+        select(*choices)  # a bad spec is reported before the download
+    tree = Checkout(checkout or pinned_tree())
+    _show(tree.generate(tree.select(*choices), output), output, as_json)
+
+
+def apply(
+    checkout: OptionalCheckout = None,
+    formats: options.Formats = None,
+    archs: options.Archs = None,
+    backends: options.Backends = None,
+    as_json: options.Json = False,
+) -> None:
+    """Commit the series in a checkout, or update it.
+
+    With no CHECKOUT, the pinned llama.cpp is first cloned into ./llama.cpp.
+    """
+    from tq1gen.commit import Checkout, clone_pin
+    from tq1gen.spec import select
+
+    choices = (formats or (), archs or (), backends or ())
+    if checkout is None:
+        checkout = DEFAULT_CLONE
+        if not checkout.exists():
+            select(*choices)  # a bad spec is reported before the download
+            clone_pin(checkout)
+    tree = Checkout(checkout)
+    _show(tree.apply(tree.select(*choices)), checkout, as_json)
+
+
+def status(checkout: options.Checkout, as_json: options.Json = False) -> None:
+    """Say what is applied and whether it is current."""
+    from tq1gen.commit import Checkout
+
+    _show(Checkout(checkout).status(), checkout, as_json)
+
+
+def revert(checkout: options.Checkout, as_json: options.Json = False) -> None:
+    """Take the series out of a checkout."""
+    from tq1gen.commit import Checkout
+
+    _show(Checkout(checkout).revert(), checkout, as_json)
+
+
+def _show(report: "Report", folder: Path, as_json: bool) -> None:
+    selection = report.selection
+    choices = {
+        "formats": [format.name for format in selection.formats] if selection else [],
+        "archs": [arch.name for arch in selection.archs] if selection else [],
+        "backends": list(selection.backends) if selection else [],
+    }
+    if as_json:
+        print(
+            json.dumps({"state": report.state, **choices, "patches": report.patches, "notes": report.notes}, indent=2)
+        )
+        return
+    print(f"{folder}: {_HEADLINES[report.state]}")
+    if selection:
+        print("  " + "; ".join(f"{key}: {', '.join(names)}" for key, names in choices.items()))
+    for number, patch in enumerate(report.patches, 1):
+        print(f"  {number}. {patch}")
+    for note in report.notes:
+        print(f"  note: {note}")

@@ -1,0 +1,49 @@
+"""Writes a series as the files that `git am` takes."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tq1gen.commit.history import TRAILER
+from tq1gen.commit.repository import AUTHOR, Files, Repository, run_git
+from tq1gen.edit import Change
+from tq1gen.errors import InputError
+
+# Whatever git would choose by its version or by the size of the repository is fixed here.
+_FORMAT = ("--zero-commit", "--no-signature", "--numbered", "--abbrev=12", "--no-renames", "--diff-algorithm=histogram")
+
+
+def write_patch_files(base: Files, changes: Sequence[Change], folder: Path) -> list[Path]:
+    """Replaces an older series of ours in the folder, and touches nothing else there."""
+    with tempfile.TemporaryDirectory(prefix="tq1gen-") as scratch:
+        patches = _format_patches(base, changes, Path(scratch)) if changes else []
+        targets = [folder / patch.name for patch in patches]
+        ours = [path for path in folder.glob("[0-9][0-9][0-9][0-9]-*.patch") if _is_ours(path)]
+        for target in targets:
+            if target.exists() and target not in ours:
+                raise InputError(f"{target}: tq1gen did not write this file. Move it, or choose another folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        for patch, target in zip(patches, targets, strict=True):
+            if target not in ours or target.read_bytes() != patch.read_bytes():
+                shutil.copyfile(patch, target)
+    for stale in set(ours) - set(targets):
+        stale.unlink()
+    return targets
+
+
+def _format_patches(base: Files, changes: Sequence[Change], scratch: Path) -> list[Path]:
+    """Uses a repository of only the touched files, so the user's objects and settings play no part."""
+    run_git(scratch, "init", "--quiet", "--bare", "--template=", isolated=True)
+    repository = Repository(scratch, isolated=True)
+    start = Change("base\n", {path: base[path] for change in changes for path in change.files if path in base})
+    tip = repository.write_commits(None, [start, *changes], base.modes)
+    repository.git("format-patch", *_FORMAT, "-o", scratch / "patches", f"-{len(changes)}", tip)
+    return sorted((scratch / "patches").iterdir())
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    message = path.read_bytes().partition(b"\ndiff --git ")[0]
+    return f"\nFrom: {AUTHOR}".encode() in message and f"\n{TRAILER}: ".encode() in message

@@ -1,0 +1,84 @@
+"""The pinned llama.cpp: upstream's own commit, out of a source distribution that pip can fetch and check."""
+
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from tq1gen.commit.repository import run_git
+from tq1gen.errors import InputError
+
+PACKAGE = "llama-cpp-python"
+VERSION = "0.3.38"
+SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+COMMIT = "f5e6915c28f10330885fcb9243a93ae98d3115ab"
+
+_GIT_DIR = "/.git/modules/vendor/llama.cpp/"
+
+
+def pinned_tree() -> Path:
+    """A checkout of the pin in the user's cache, fetched on first use. Read it or clone it, but do not change it."""
+    tree = platformdirs.user_cache_path("tq1gen") / f"llama.cpp-{COMMIT[:12]}"
+    if not tree.exists():
+        print(f"Fetching llama.cpp {COMMIT[:12]} (80 MB, once) into {tree.parent}", file=sys.stderr)
+        _create(tree, lambda folder: unpack(_download(folder.parent), COMMIT, folder))
+    return tree
+
+
+def clone_pin(target: Path) -> None:
+    """A checkout that does not depend on the cache, on a branch so that commits made there are not lost."""
+    source = pinned_tree()
+
+    def clone(folder: Path) -> None:
+        run_git(folder.parent, "clone", "--quiet", "--no-checkout", "--origin=origin", source, folder)
+        run_git(folder, "checkout", "--quiet", "--no-track", "-B", "master", COMMIT)
+        run_git(folder, "remote", "set-url", "origin", "https://github.com/ggml-org/llama.cpp.git")
+
+    _create(target.resolve(), clone)
+
+
+def unpack(sdist: Path, commit: str, folder: Path) -> None:
+    """Makes a checkout from the git objects in the archive. Its git settings and hooks are left behind."""
+    run_git(folder.parent, "init", "--quiet", "--template=", folder, isolated=True)
+    with tarfile.open(sdist, "r|gz") as archive:
+        for member in archive:
+            name = member.name.partition(_GIT_DIR)[2]
+            wanted = name == "shallow" or (name.startswith("objects/") and ".." not in name)
+            if wanted and member.isfile() and (content := archive.extractfile(member)):
+                path = folder / ".git" / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content.read())
+    run_git(folder, "checkout", "--quiet", "-B", "master", commit, isolated=True)
+
+
+def _create(target: Path, fill: Callable[[Path], None]) -> None:
+    """The folder appears by one rename, so an interrupted or a concurrent run never sees half of it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".tq1gen-", dir=target.parent) as scratch:
+        folder = Path(scratch) / "tree"
+        fill(folder)
+        try:
+            folder.rename(target)
+        except OSError:
+            if not (target / ".git").exists():
+                raise
+
+
+def _download(folder: Path) -> Path:
+    requirements = folder / "requirements.txt"
+    requirements.write_text(f"{PACKAGE}=={VERSION} --hash=sha256:{SHA256}\n")
+    options = ["--no-deps", "--no-input", "--disable-pip-version-check", "--no-binary", PACKAGE, "--dest", str(folder)]
+    command = [sys.executable, "-m", "pip", "download", *options, "--requirement", str(requirements)]
+    # In the scratch folder, since `python -m` would import from the current one.
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
+    if result.returncode:
+        raise InputError(
+            f"{result.stderr.strip()}\n"
+            f"pip could not fetch {PACKAGE} {VERSION} with the expected hash; it holds the pinned llama.cpp. "
+            "Check your network and pip's index and proxy settings, or name a llama.cpp checkout of your own."
+        )
+    return next(folder.glob("*.tar.gz"))

@@ -1,0 +1,141 @@
+"""A git repository: the files of its commits, and new commits that leave the work tree and the branch alone."""
+
+import os
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from tq1gen.edit import Change
+from tq1gen.errors import InputError
+
+try:
+    import git
+except ImportError as error:  # GitPython looks for the program when it is imported
+    raise InputError("git is not installed, or not on PATH. Install it, for example with `apt install git`.") from error
+
+AUTHOR = "tq1gen <tq1gen@example.invalid>"
+AUTHOR_TIME = 1767225600  # 2026-01-01: a fixed date gives the same bytes on every run
+
+# Inside a hook or `rebase --exec`, git sets these for its own repository, and they would overrule the directory.
+_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+_SCRATCH_REF = "refs/tq1gen/import"
+
+
+class GitError(InputError):
+    """A git command failed. The message is git's own."""
+
+
+def run_git(folder: Path, *arguments: str | Path, stdin: bytes = b"", isolated: bool = False) -> bytes:
+    """Runs git without hooks. `isolated` also hides every setting of the user and the system."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _LOCATORS and not (isolated and name.startswith("GIT_") and name != "GIT_EXEC_PATH")
+    }
+    environment.update(GIT_LITERAL_PATHSPECS="1", GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
+    if isolated:
+        environment.update(GIT_CONFIG_NOSYSTEM="1", GIT_ATTR_NOSYSTEM="1", HOME=os.devnull, XDG_CONFIG_HOME=os.devnull)
+    command = ["git", "-c", f"core.hooksPath={os.devnull}", "-C", folder, *arguments]
+    result = subprocess.run(command, input=stdin, capture_output=True, env=environment, check=False)
+    if result.returncode:
+        raise GitError(f"{folder}: git {arguments[0]} failed: {result.stderr.decode(errors='replace').strip()}")
+    return result.stdout
+
+
+class Files(Mapping[str, bytes]):
+    """The files of a commit, read when asked for, with `changes` laid over them."""
+
+    def __init__(
+        self, repository: "Repository", commit: str, changes: Mapping[str, bytes | None] | None = None
+    ) -> None:
+        self._repository = repository
+        self._changes = changes or {}
+        self._blobs: dict[str, str] = {}
+        self.modes: dict[str, str] = {}
+        for entry in repository.entries("ls-tree", "-r", "-z", commit):
+            details, _, path = entry.partition("\t")
+            mode, kind, blob = details.split()
+            if kind == "blob":
+                self.modes[path], self._blobs[path] = mode, blob
+        self._paths = {path for path in (*self._blobs, *self._changes) if self._changes.get(path, b"") is not None}
+
+    def __getitem__(self, path: str) -> bytes:
+        if path not in self._paths:
+            raise KeyError(path)
+        changed = self._changes.get(path)
+        return self._repository.blob(self._blobs[path]) if changed is None else changed
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+
+class Repository:
+    def __init__(self, root: Path, *, isolated: bool = False) -> None:
+        self.root = root
+        self.isolated = isolated
+        self.git_dir = Path(self.git("rev-parse", "--absolute-git-dir"))
+        # GitPython keeps one `git cat-file` running, which is far quicker than a process for each file.
+        self._objects = git.Git(root)
+        self._objects.update_environment(GIT_DIR=str(self.git_dir))
+
+    def git(self, *arguments: str | Path, stdin: bytes = b"") -> str:
+        return os.fsdecode(run_git(self.root, *arguments, stdin=stdin, isolated=self.isolated)).removesuffix("\n")
+
+    def entries(self, *arguments: str) -> list[str]:
+        """The output of a command that was given -z."""
+        return self.git(*arguments).split("\0")[:-1]
+
+    def head(self) -> str:
+        return self.git("rev-parse", "--verify", "HEAD^{commit}")
+
+    def blob(self, name: str) -> bytes:
+        return self._objects.get_object_data(name)[3]
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self.entries("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
+    def write_commits(self, parent: str | None, changes: Sequence[Change], modes: Mapping[str, str]) -> str:
+        """Stores a chain of commits and returns the last. No identity, signing key or hook is involved."""
+        # History is walked by commit time, so a commit must not be older than its parent.
+        time = int(self.git("rev-list", "--timestamp", "-1", parent, "--").split()[0]) if parent else AUTHOR_TIME
+        stream = []
+        for mark, change in enumerate(changes, 1):
+            header = f"commit {_SCRATCH_REF}\nmark :{mark}\nauthor {AUTHOR} {AUTHOR_TIME} +0000\n"
+            stream += [f"{header}committer {AUTHOR} {time} +0000\n".encode(), _data(change.message.encode())]
+            if parent and mark == 1:
+                stream.append(f"from {parent}\n".encode())
+            for path, data in sorted(change.files.items()):
+                if data is None:
+                    stream.append(os.fsencode(f"D {path}\n"))
+                else:
+                    stream += [os.fsencode(f"M {modes.get(path, '100644')} inline {path}\n"), _data(data)]
+        # A reset without `from` empties the branch, so that fast-import writes no ref at all.
+        stream.append(f"\nget-mark :{len(changes)}\nreset {_SCRATCH_REF}\n\ndone\n".encode())
+        return self.git("fast-import", "--quiet", "--done", stdin=b"".join(stream))
+
+
+def _data(data: bytes) -> bytes:
+    return b"data %d\n%b\n" % (len(data), data)
+
+
+def open_checkout(path: Path) -> Repository:
+    """The repository whose work tree is exactly `path`. A folder inside some other repository does not count."""
+    if not path.is_dir():
+        raise InputError(f"{path}: no such folder. Name a llama.cpp checkout.")
+    if not (path / "ggml").is_dir():
+        raise InputError(f"{path}: not a llama.cpp checkout, since it has no ggml folder. Name the top folder of one.")
+    remedy = "The series is a set of commits, so run `git init && git add -A && git commit -m import` there first."
+    if not (path / ".git").exists():
+        raise InputError(f"{path}: this folder has no git history. {remedy}")
+    repository = Repository(path.resolve())
+    try:
+        repository.head()
+    except GitError as error:
+        raise InputError(f"{path}: this repository has no commit yet. {remedy}") from error
+    return repository

@@ -1,0 +1,105 @@
+"""Sites in C++: includes, declarations and the statements of a function."""
+
+import re
+
+from tree_sitter import Node
+
+from tq1gen.edit.source import Place, Source, ancestors, text_of
+from tq1gen.spec.sites import DeclarationSite, IncludeSite, StatementSite
+
+_CONDITIONALS = {"preproc_if", "preproc_ifdef", "preproc_elif", "preproc_else"}
+_FILE_SCOPES = {"translation_unit", "declaration_list", *_CONDITIONALS}
+_BLOCKS = {"compound_statement", "case_statement", *_CONDITIONALS}
+
+
+def function_bodies(source: Source, name: str) -> list[Node]:
+    """The bodies of all functions with this name. Prototypes and calls have none."""
+    bodies = []
+    for token in source.tokens(f"{name}("):
+        for node in ancestors(token):
+            if body := node.child_by_field_name("body"):
+                if node.type == "function_definition" and token.end_byte <= body.start_byte:
+                    bodies.append(body)
+                break
+    source.expect(min(len(bodies), 1), f"definition of {name}")
+    return bodies
+
+
+def include_places(source: Source, site: IncludeSite) -> list[Place]:
+    paths = [
+        path
+        for token in source.tokens("#include")
+        if (path := token.next_named_sibling) and text_of(path)[1:-1] == site.after
+    ]
+    source.expect(len(paths), f"#include of {site.after}")
+    end = paths[0].end_byte
+    return [Place(lambda text: source.insert_after(end, text, ""), source.contains)]
+
+
+def declaration_places(source: Source, site: DeclarationSite) -> list[Place]:
+    found = [
+        node
+        for token in source.tokens(site.anchor)
+        if (node := _construct_at(token, _FILE_SCOPES))
+        and not any(a.type == "compound_statement" for a in ancestors(node))
+    ]
+    # Where a prototype and a definition start alike, the definition is meant.
+    found = [node for node in found if "{" in text_of(node)] or found
+    source.expect(len(found), f"declaration `{site.anchor}`")
+
+    def has(text: str) -> bool:
+        # A declaration with the same head would clash with ours, whatever its body is.
+        code = re.sub(r"//.*", "", text)
+        return source.contains(code.partition("{")[0] + "{" if "{" in code else code.strip() or text)
+
+    return [Place(lambda text: _insert_beside(source, found[0], text, before=bool(site.before)), has)]
+
+
+def statement_places(source: Source, site: StatementSite) -> list[Place]:
+    return [_statement_place(source, site, function) for function in site.function]
+
+
+def _statement_place(source: Source, site: StatementSite, function: str) -> Place:
+    bodies = function_bodies(source, function)
+    if site.at:
+        source.expect(len(bodies), f"definition of {function}")
+        body = bodies[0]
+        indent = source.indent_at(body.end_byte - 1) + "    "
+        return Place(
+            lambda text: source.insert_after(body.start_byte + 1, text, indent),
+            lambda text: source.contains(text, body),
+        )
+    found = [
+        (body, node)
+        for body in bodies
+        for token in source.tokens(site.anchor, body)
+        if (node := _construct_at(token, _BLOCKS))
+    ]
+    source.expect(len(found), f"statement `{site.anchor}` in {function}")
+    body, statement = found[0]
+    return Place(
+        lambda text: _insert_beside(source, statement, text, before=bool(site.before)),
+        lambda text: source.contains(text, body),
+    )
+
+
+def _construct_at(token: Node, scopes: set[str]) -> Node | None:
+    """The direct member of one of these scopes that starts with the token, or with a template head and then it."""
+    node = token
+    for parent in ancestors(token):
+        if parent.type in scopes and node.is_named and node.child_count:
+            return node
+        if parent.start_byte != token.start_byte and parent.type != "template_declaration":
+            return None
+        node = parent
+    return None
+
+
+def _insert_beside(source: Source, node: Node, text: str, *, before: bool) -> None:
+    if before:
+        source.insert_before(node.start_byte, text)
+        return
+    # The semicolon after a struct is a node of its own, and a directive ends after its line break.
+    last = node.next_sibling if node.next_sibling and node.next_sibling.type == ";" else node
+    end = len(source.data[: last.end_byte].rstrip())
+    source.insert_after(end, text, source.indent_at(node.start_byte))

@@ -1,0 +1,151 @@
+"""Works a series spec through a tree, in memory, and returns each patch as the new contents of its files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tq1gen.edit.mmq_tables import table_name
+from tq1gen.edit.sites import edit_source
+from tq1gen.edit.source import MissingSite, Source, token_pattern
+from tq1gen.errors import InputError
+from tq1gen.render import Renderer
+from tq1gen.resources import TEMPLATES
+from tq1gen.spec import Selection, Series
+from tq1gen.spec.series import Edit, NewFile, Patch, Step
+from tq1gen.spec.sites import Site
+
+
+@dataclass(frozen=True)
+class Change:
+    """A commit to be: its message, and the whole new contents of its files. None deletes a file."""
+
+    message: str
+    files: Mapping[str, bytes | None]
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
+
+
+def make_changes(
+    tree: Mapping[str, bytes], selection: Selection, series: Sequence[Series], templates: Path = TEMPLATES
+) -> tuple[list[Change], list[str]]:
+    """The patches for this tree, and a note for each step that was left out."""
+    editor = _Editor(tree, selection, templates)
+    for backend in series:
+        editor.check_requirements(backend)
+    changes = [change for backend in series for patch in backend.patches if (change := editor.make_change(patch))]
+    return changes, list(dict.fromkeys([*editor.notes, *editor.unused_tables()]))
+
+
+class _Editor:
+    def __init__(self, tree: Mapping[str, bytes], selection: Selection, templates: Path) -> None:
+        self.notes: list[str] = []
+        self._tree = tree
+        self._selection = selection
+        self._renderer = Renderer(selection.formats, selection.archs, templates, tree_has=self._tree_has)
+        self._written: dict[str, bytes] = {}  # by earlier patches
+        self._sources: dict[str, Source] = {}
+        self._tables: set[str] = set()
+
+    def check_requirements(self, series: Series) -> None:
+        for requirement in series.requires:
+            for variables in self._repeats(requirement):
+                file, tokens, otherwise = (
+                    self._renderer.text(text, **variables)
+                    for text in (requirement.file, requirement.contains, requirement.otherwise)
+                )
+                if not self._tree_has(file, tokens):
+                    raise InputError(f"{file}: no `{tokens}`. {otherwise.strip()} Nothing was modified.")
+
+    def make_change(self, patch: Patch) -> Change | None:
+        if not self._renderer.holds(patch.when):
+            return None
+        message = self._renderer.text(patch.message).strip() + "\n"
+        try:
+            for file in patch.files:
+                self._add(file)
+            for edit in patch.edits:
+                self._edit(edit)
+        except MissingSite as error:
+            if not patch.optional:
+                raise
+            self._sources.clear()
+            self.notes.append(f'left out "{message.splitlines()[0]}": {error.problem}')
+            return None
+        files = {path: source.data for path, source in self._sources.items() if source.data != self._committed(path)}
+        self._written.update(files)
+        return Change(message, files) if files else None
+
+    def unused_tables(self) -> Iterator[str]:
+        for arch in self._selection.archs:
+            if arch.mmq and self._tables and arch.mmq.table not in self._tables:
+                yield f"this tree has no MMQ table `{arch.mmq.table}` to extend, so the rows of `{arch.name}` are unused"
+
+    def _add(self, file: NewFile) -> None:
+        for variables in self._repeats(file):
+            path = self._renderer.text(file.path, **variables)
+            data = self._renderer.file(file.template, **variables).encode()
+            if path not in self._tree:
+                self._sources[path] = Source(path, data)
+            elif file.keep_existing or self._tree[path].split() == data.split():
+                self.notes.append(f"{path}: already there")
+            else:
+                raise InputError(f"{path}: the tree has a file of its own here. Move it away; nothing was modified.")
+
+    def _edit(self, edit: Edit) -> None:
+        repeats = self._repeats(edit)
+        # Each text lands next to the neighbour, so below it the last one must go in first.
+        for variables in repeats if getattr(edit.site, "before", None) else reversed(repeats):
+            site = self._render_site(edit.site, variables)
+            if edit.template:
+                render = partial(self._renderer.file, edit.template, **variables)
+            else:
+                render = partial(self._renderer.text, edit.text or "", **variables)
+            for pattern in edit.file:
+                for path in self._paths(self._renderer.text(pattern, **variables), site):
+                    if site.kind == "mmq_rows":
+                        self._tables.add(table_name(path))
+                    for text in edit_source(self._source(path), site, render, self._selection.archs):
+                        self.notes.append(f"{path}: already there: {' '.join(text.split())[:60]}")
+
+    def _repeats(self, step: Step) -> list[dict[str, Any]]:
+        """The template variables for each time that the step is carried out."""
+        repeats = [{"format": format} for format in self._selection.formats] if step.each else [{}]
+        return [variables for variables in repeats if self._renderer.holds(step.when, **variables)]
+
+    def _render_site(self, site: Site, variables: dict[str, Any]) -> Site:
+        def render(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(render, value))
+            return self._renderer.text(value, **variables) if isinstance(value, str) else value
+
+        return site.model_copy(update={key: render(value) for key, value in site})
+
+    def _paths(self, pattern: str, site: Site) -> list[str]:
+        if "*" not in pattern:
+            return [pattern]
+        neighbour = getattr(site, "after", None) or getattr(site, "before", None) or ""
+        paths = [
+            path for path in sorted(self._tree) if fnmatchcase(path, pattern) and self._source(path).contains(neighbour)
+        ]
+        if not paths:
+            raise MissingSite(pattern, f"no such file has `{neighbour}`")
+        return paths
+
+    def _tree_has(self, path: str, tokens: str = "") -> bool:
+        return path in self._tree and token_pattern(tokens).search(self._tree[path]) is not None
+
+    def _committed(self, path: str) -> bytes | None:
+        return self._written[path] if path in self._written else self._tree.get(path)
+
+    def _source(self, path: str) -> Source:
+        if path not in self._sources:
+            data = self._committed(path)
+            if data is None:
+                raise MissingSite(path, "no such file")
+            self._sources[path] = Source(path, data)
+        return self._sources[path]

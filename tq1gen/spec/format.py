@@ -1,0 +1,107 @@
+"""The geometry of a block of ternary weights."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from tq1gen.spec.base import Identifier, Name, Spec, SpecFault
+
+DIGITS_PER_BYTE = {"base3": 5, "bits2": 4}
+SCALE_BYTES = 2
+
+Count = Annotated[int, Field(ge=1, le=256)]
+
+
+class BlockField(Spec):
+    """A member of the block's struct: packed bytes, or the scale."""
+
+    name: Identifier
+    bytes: Count | None = None
+    scale: Literal["f16"] | None = None
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> "BlockField":
+        if (self.bytes is None) == (self.scale is None):
+            raise SpecFault(f"field `{self.name}` needs either `bytes` or `scale`")
+        return self
+
+    @property
+    def size(self) -> int:
+        return self.bytes or SCALE_BYTES
+
+
+class Run(Spec):
+    """Adjacent bytes that hold the next `bytes * digits` weights: weight i is digit i / bytes of byte i % bytes."""
+
+    field: Identifier
+    offset: NonNegativeInt
+    bytes: Count
+    digits: Count
+    repeat: Count = 1
+
+
+class Format(Spec):
+    name: Name
+    weights: Literal[32, 64, 128, 256]
+    packing: Literal["base3", "bits2"]
+    zero_point: Annotated[int, Field(ge=0, le=3)]
+    fields: tuple[BlockField, ...]
+    runs: tuple[Run, ...]
+    type_id: NonNegativeInt | None = None
+    file_type: NonNegativeInt | None = None
+
+    @property
+    def ggml_type(self) -> str:
+        return f"GGML_TYPE_{self.name.upper()}"
+
+    @property
+    def block_bytes(self) -> int:
+        return sum(field.size for field in self.fields)
+
+    @property
+    def scale_offset(self) -> int:
+        return self.field_offset(next(field.name for field in self.fields if field.scale))
+
+    def field_offset(self, name: str) -> int:
+        index = [field.name for field in self.fields].index(name)
+        return sum(field.size for field in self.fields[:index])
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> "Format":
+        for index, field in enumerate(self.fields):
+            if any(field.name == earlier.name for earlier in self.fields[:index]):
+                raise SpecFault(f"two fields are named `{field.name}`", "fields", index)
+        scales = [index for index, field in enumerate(self.fields) if field.scale]
+        if len(scales) != 1:
+            raise SpecFault(f"a block has exactly one f16 scale, but this one has {len(scales)}", "fields")
+        if self.scale_offset % 2:
+            raise SpecFault(f"the scale is at byte {self.scale_offset}, but needs an even offset", "fields", *scales)
+        if self.block_bytes % 2:
+            raise SpecFault(f"the block has {self.block_bytes} bytes, but its scale needs an even size", "fields")
+        return self
+
+    @model_validator(mode="after")
+    def _check_runs(self) -> "Format":
+        sizes = {field.name: field.bytes for field in self.fields if field.bytes}
+        unread = {name: set(range(size)) for name, size in sizes.items()}
+        for index, run in enumerate(self.runs):
+            if run.field not in sizes:
+                raise SpecFault(f"there is no field of bytes named `{run.field}`", "runs", index)
+            if run.digits > (limit := DIGITS_PER_BYTE[self.packing]):
+                raise SpecFault(f"{run.digits} digits, but a {self.packing} byte holds at most {limit}", "runs", index)
+            end = run.offset + run.bytes * run.repeat
+            if end > sizes[run.field]:
+                raise SpecFault(
+                    f"the run needs {end} bytes of `{run.field}`, which has {sizes[run.field]}", "runs", index
+                )
+            span = set(range(run.offset, end))
+            if taken := span - unread[run.field]:
+                raise SpecFault(f"the run overlaps an earlier one at byte {min(taken)} of `{run.field}`", "runs", index)
+            unread[run.field] -= span
+        for name, gap in unread.items():
+            if gap:
+                raise SpecFault(f"the runs leave a gap at byte {min(gap)} of `{name}`", "runs")
+        covered = sum(run.bytes * run.digits * run.repeat for run in self.runs)
+        if covered != self.weights:
+            raise SpecFault(f"the runs cover {covered} weights, but a block has {self.weights}", "runs")
+        return self

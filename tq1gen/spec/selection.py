@@ -1,0 +1,67 @@
+"""Which specs a series is made from: the user's options over the recorded ones over the defaults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TypeVar
+
+from tq1gen.errors import InputError
+from tq1gen.spec.arch import Arch
+from tq1gen.spec.catalog import DEFAULT_BACKEND, DEFAULT_FORMAT, load, load_arch, load_format, load_series, shipped
+from tq1gen.spec.format import Format
+
+Named = TypeVar("Named", Format, Arch)
+
+
+@dataclass(frozen=True)
+class Selection:
+    formats: tuple[Format, ...]
+    archs: tuple[Arch, ...]
+    backends: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for first, second in combinations(self.archs, 2):
+            both = f"the architectures `{first.name}` and `{second.name}` both"
+            remedy = "To replace a shipped one, give your file its name."
+            if first.mmq and second.mmq and first.mmq.table == second.mmq.table:
+                raise InputError(f"{both} fill the MMQ table `{first.mmq.table}`. {remedy}")
+            ours, theirs = first.compute_capability, second.compute_capability
+            if ours and theirs and ours.overlaps(theirs):
+                raise InputError(f"{both} cover compute capability {max(ours.min, theirs.min)}. {remedy}")
+
+
+def default_archs() -> tuple[Arch, ...]:
+    return tuple(load_arch(name) for name in shipped(Arch))
+
+
+def select(
+    formats: Sequence[str] = (),
+    archs: Sequence[str] = (),
+    backends: Sequence[str] = (),
+    recorded: Selection | None = None,
+) -> Selection:
+    """Given formats replace the earlier ones; architectures and backends add to them."""
+    named_backends = {load_series(backend.lower()).name for backend in backends}
+    return Selection(
+        formats=_load_each(Format, formats) or (recorded.formats if recorded else (load_format(DEFAULT_FORMAT),)),
+        archs=override(recorded.archs if recorded else default_archs(), _load_each(Arch, archs)),
+        backends=tuple(sorted(named_backends.union(recorded.backends if recorded else ()))) or (DEFAULT_BACKEND,),
+    )
+
+
+def override(archs: Sequence[Arch], replacements: Sequence[Arch]) -> tuple[Arch, ...]:
+    by_name = {arch.name: arch for arch in (*archs, *replacements)}
+    return tuple(by_name[name] for name in sorted(by_name))
+
+
+def is_shipped(spec: Named) -> bool:
+    return spec.name in shipped(type(spec)) and load(type(spec), spec.name) == spec
+
+
+def _load_each(model: type[Named], names_or_paths: Sequence[str]) -> tuple[Named, ...]:
+    specs: dict[str, Named] = {}
+    for name_or_path in names_or_paths:
+        spec = load(model, name_or_path)
+        if specs.setdefault(spec.name, spec) != spec:
+            raise InputError(f"{name_or_path}: another of the given specs is also named `{spec.name}`; give only one")
+    return tuple(specs.values())

@@ -1,0 +1,54 @@
+"""The patches of a backend, in order."""
+
+from typing import Literal
+
+from pydantic import model_validator
+
+from tq1gen.spec.base import Name, Spec, SpecFault
+from tq1gen.spec.sites import Names, Site
+
+
+class Step(Spec):
+    each: Literal["format"] | None = None
+    when: str | None = None
+
+
+class Requirement(Step):
+    """Tokens that a file of the tree must contain for the series to make sense there."""
+
+    file: str
+    contains: str
+    otherwise: str
+
+
+class NewFile(Step):
+    path: str
+    template: str
+    keep_existing: bool = False
+
+
+class Edit(Step):
+    file: Names
+    site: Site
+    text: str | None = None
+    template: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_text(self) -> "Edit":
+        if (self.text is None) == (self.template is None):
+            raise SpecFault("an edit needs either `text` or `template`")
+        return self
+
+
+class Patch(Spec):
+    message: str
+    when: str | None = None
+    optional: bool = False
+    files: tuple[NewFile, ...] = ()
+    edits: tuple[Edit, ...] = ()
+
+
+class Series(Spec):
+    name: Name
+    requires: tuple[Requirement, ...] = ()
+    patches: tuple[Patch, ...]

@@ -1,0 +1,75 @@
+"""The places in upstream's files where an edit can go."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+
+from tq1gen.spec.base import Spec, SpecFault
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class CaseSite(Spec):
+    kind: Literal["case", "label"]
+    function: Names
+    after: str
+    within: str | None = None
+    matches: PositiveInt = 1
+
+
+class IncludeSite(Spec):
+    kind: Literal["include"]
+    after: str
+
+
+class _BesideSite(Spec):
+    before: str | None = None
+    after: str | None = None
+
+    @property
+    def anchor(self) -> str:
+        """The first tokens of the neighbour."""
+        return self.before or self.after or ""
+
+    @model_validator(mode="after")
+    def _has_one_position(self) -> "_BesideSite":
+        positions = [key for key in ("before", "after", "at") if key in type(self).model_fields]
+        if sum(bool(getattr(self, key)) for key in positions) != 1:
+            raise SpecFault("a site needs exactly one of " + ", ".join(f"`{key}`" for key in positions))
+        return self
+
+
+class DeclarationSite(_BesideSite):
+    kind: Literal["declaration"]
+
+
+class StatementSite(_BesideSite):
+    kind: Literal["statement"]
+    function: Names
+    at: Literal["start"] | None = None
+
+
+class CmakeSite(_BesideSite):
+    kind: Literal["cmake"]
+
+
+class ElementSite(Spec):
+    kind: Literal["element"]
+    list: Names
+    after: str
+
+
+class HeadingSite(Spec):
+    kind: Literal["heading"]
+    before: str
+
+
+class MmqRowsSite(Spec):
+    kind: Literal["mmq_rows"]
+    after: str
+
+
+Site = Annotated[
+    CaseSite | IncludeSite | DeclarationSite | StatementSite | CmakeSite | ElementSite | HeadingSite | MmqRowsSite,
+    Field(discriminator="kind"),
+]
