@@ -82,7 +82,8 @@ class Checkout:
             applied = self._applied()
         except TangledSeries:
             if self._is_complete(selection):
-                return Report("current", selection), None, []
+                note = "the series is mixed with other changes, so only the presence of each step was checked"
+                return Report("current", selection, notes=[note]), None, []
             raise
         changes, notes = _make_series(self._without(applied), selection)
         wanted = dict(applied.removal.files) if applied else {}

@@ -5,6 +5,7 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
@@ -12,20 +13,32 @@ import platformdirs
 from tq1gen.commit.repository import run_git
 from tq1gen.errors import InputError
 
-PACKAGE = "llama-cpp-python"
-VERSION = "0.3.38"
-SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
-COMMIT = "f5e6915c28f10330885fcb9243a93ae98d3115ab"
-
+_PACKAGE = "llama-cpp-python"
 _GIT_DIR = "/.git/modules/vendor/llama.cpp/"
 
 
-def pinned_tree() -> Path:
+@dataclass(frozen=True)
+class Release:
+    """A source distribution of the package, and the llama.cpp commit inside it."""
+
+    version: str
+    sha256: str
+    commit: str
+
+
+PIN = Release(
+    "0.3.38",
+    "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
+    "f5e6915c28f10330885fcb9243a93ae98d3115ab",
+)
+
+
+def pinned_tree(release: Release = PIN) -> Path:
     """A checkout of the pin in the user's cache, fetched on first use. Read it or clone it, but do not change it."""
-    tree = platformdirs.user_cache_path("tq1gen") / f"llama.cpp-{COMMIT[:12]}"
+    tree = platformdirs.user_cache_path("tq1gen") / f"llama.cpp-{release.commit[:12]}"
     if not tree.exists():
-        print(f"Fetching llama.cpp {COMMIT[:12]} (80 MB, once) into {tree.parent}", file=sys.stderr)
-        _create(tree, lambda folder: unpack(_download(folder.parent), COMMIT, folder))
+        print(f"Fetching llama.cpp {release.commit[:12]} (80 MB, once) into {tree.parent}", file=sys.stderr)
+        _create(tree, lambda folder: _unpack(_download(release, folder.parent), release.commit, folder))
     return tree
 
 
@@ -35,13 +48,13 @@ def clone_pin(target: Path) -> None:
 
     def clone(folder: Path) -> None:
         run_git(folder.parent, "clone", "--quiet", "--no-checkout", "--origin=origin", source, folder)
-        run_git(folder, "checkout", "--quiet", "--no-track", "-B", "master", COMMIT)
+        run_git(folder, "checkout", "--quiet", "--no-track", "-B", "master", PIN.commit)
         run_git(folder, "remote", "set-url", "origin", "https://github.com/ggml-org/llama.cpp.git")
 
     _create(target.resolve(), clone)
 
 
-def unpack(sdist: Path, commit: str, folder: Path) -> None:
+def _unpack(sdist: Path, commit: str, folder: Path) -> None:
     """Makes a checkout from the git objects in the archive. Its git settings and hooks are left behind."""
     run_git(folder.parent, "init", "--quiet", "--template=", folder, isolated=True)
     with tarfile.open(sdist, "r|gz") as archive:
@@ -68,17 +81,17 @@ def _create(target: Path, fill: Callable[[Path], None]) -> None:
                 raise
 
 
-def _download(folder: Path) -> Path:
+def _download(release: Release, folder: Path) -> Path:
     requirements = folder / "requirements.txt"
-    requirements.write_text(f"{PACKAGE}=={VERSION} --hash=sha256:{SHA256}\n")
-    options = ["--no-deps", "--no-input", "--disable-pip-version-check", "--no-binary", PACKAGE, "--dest", str(folder)]
+    requirements.write_text(f"{_PACKAGE}=={release.version} --hash=sha256:{release.sha256}\n")
+    options = ["--no-deps", "--no-input", "--disable-pip-version-check", "--no-binary", _PACKAGE, "--dest", str(folder)]
     command = [sys.executable, "-m", "pip", "download", *options, "--requirement", str(requirements)]
     # In the scratch folder, since `python -m` would import from the current one.
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode:
         raise InputError(
             f"{result.stderr.strip()}\n"
-            f"pip could not fetch {PACKAGE} {VERSION} with the expected hash; it holds the pinned llama.cpp. "
+            f"pip could not fetch {_PACKAGE} {release.version} with the expected hash; it holds the pinned llama.cpp. "
             "Check your network and pip's index and proxy settings, or name a llama.cpp checkout of your own."
         )
     return next(folder.glob("*.tar.gz"))

@@ -1,9 +1,9 @@
 """A git repository: the files of its commits, and new commits that leave the work tree and the branch alone."""
 
 import os
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from tq1gen.edit import Change
 from tq1gen.errors import InputError
@@ -35,11 +35,18 @@ def run_git(folder: Path, *arguments: str | Path, stdin: bytes = b"", isolated: 
     environment.update(GIT_LITERAL_PATHSPECS="1", GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
     if isolated:
         environment.update(GIT_CONFIG_NOSYSTEM="1", GIT_ATTR_NOSYSTEM="1", HOME=os.devnull, XDG_CONFIG_HOME=os.devnull)
-    command = ["git", "-c", f"core.hooksPath={os.devnull}", "-C", folder, *arguments]
-    result = subprocess.run(command, input=stdin, capture_output=True, env=environment, check=False)
-    if result.returncode:
-        raise GitError(f"{folder}: git {arguments[0]} failed: {result.stderr.decode(errors='replace').strip()}")
-    return result.stdout
+    command: list[str | Path] = ["git", "-c", f"core.hooksPath={os.devnull}", "-C", folder, *arguments]
+    # Git removes its lock files on SIGTERM but cannot on SIGKILL, so it is kept out of our process group.
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, start_new_session=True) as process:
+        try:
+            output, errors = process.communicate(stdin)
+        except KeyboardInterrupt:
+            process.terminate()
+            process.wait()
+            raise
+    if process.returncode:
+        raise GitError(f"{folder}: git {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
+    return output
 
 
 class Files(Mapping[str, bytes]):

@@ -3,37 +3,39 @@
 from contextlib import suppress
 from pathlib import Path
 
-from tq1gen.commit.repository import GitError, Repository
+from filelock import FileLock
+
+from tq1gen.commit.repository import Files, GitError, Repository
 from tq1gen.errors import InputError
 
 _OPERATIONS = {
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase or `git am`",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase or `git am`",
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
 }
 
 
 def move_head(repository: Repository, old: str, new: str, reason: str) -> None:
     """Uncommitted work in other files stays as it is, staged or not."""
-    for marker, operation in _OPERATIONS.items():
-        if (repository.git_dir / marker).exists():
-            raise InputError(
-                f"{repository.root}: a {operation} is in progress. Finish or abort it; nothing was modified."
-            )
-    _refuse_uncommitted(repository, repository.changed_paths(old, new))
-    journal = _journal(repository)
-    journal.write_text(f"{old} {new}\n")
-    try:
-        _switch_files(repository, old, new)
-        repository.git("update-ref", "-m", reason, "HEAD", new, old)
-    except BaseException:
-        # If even this fails, the journal stays and the next run tries again.
-        with suppress(GitError):
-            recover(repository)
-        raise
-    journal.unlink(missing_ok=True)
+    with _lock(repository):
+        head = repository.head()
+        if head == new:  # another run has just done the same
+            return
+        if head != old:
+            raise InputError(f"{repository.root}: HEAD moved while tq1gen ran. Run it again; nothing was modified.")
+        _refuse_unfinished_work(repository, repository.changed_paths(old, new))
+        _journal(repository).write_text(f"{old} {new}\n")
+        try:
+            _switch_files(repository, old, new)
+            repository.git("update-ref", "-m", reason, "HEAD", new, old)
+        except BaseException:
+            # If even this fails, the journal stays and the next run tries again.
+            with suppress(GitError):
+                _roll_back(repository)
+            raise
+        _journal(repository).unlink()
 
 
 def was_interrupted(repository: Repository) -> bool:
@@ -41,29 +43,27 @@ def was_interrupted(repository: Repository) -> bool:
 
 
 def recover(repository: Repository) -> None:
-    """Puts back the files of a move that stopped before it reached HEAD."""
-    if not was_interrupted(repository):
-        return
-    commits = _journal(repository).read_text().split()
-    if len(commits) == 2 and repository.head() == commits[0]:
-        old, new = commits
-        # Git writes the index last, so it may not know which files were already switched.
-        _stage_files_equal_to(repository, new, repository.changed_paths(old, new))
-        _switch_files(repository, new, old)
-        missing = set(repository.entries("ls-files", "-z", "--deleted")) & set(repository.changed_paths(old, new))
-        repository.git("checkout-index", "--index", "--", *missing)
-    _journal(repository).unlink(missing_ok=True)
+    """Puts back the files of a move that was killed before it reached HEAD."""
+    if was_interrupted(repository):
+        with _lock(repository):
+            if was_interrupted(repository):  # and not just under way in another run
+                _roll_back(repository)
+
+
+def _lock(repository: Repository) -> FileLock:
+    return FileLock(repository.git_dir / "tq1gen-lock")
 
 
 def _journal(repository: Repository) -> Path:
     return repository.git_dir / "tq1gen-move"
 
 
-def _refuse_uncommitted(repository: Repository, paths: list[str]) -> None:
-    if not paths:
-        return
+def _refuse_unfinished_work(repository: Repository, paths: list[str]) -> None:
+    for marker, operation in _OPERATIONS.items():
+        if (repository.git_dir / marker).exists():
+            raise InputError(f"{repository.root}: {operation} is under way. Finish or abort it; nothing was modified.")
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored")
-    if dirty := [entry[3:] for entry in repository.entries("status", *options, "--", *paths)]:
+    if paths and (dirty := [entry[3:] for entry in repository.entries("status", *options, "--", *paths)]):
         raise InputError(
             f"{repository.root}: uncommitted changes in files that the series touches: {', '.join(dirty)}. "
             "Commit or stash them first; nothing was modified."
@@ -72,16 +72,27 @@ def _refuse_uncommitted(repository: Repository, paths: list[str]) -> None:
 
 def _switch_files(repository: Repository, old: str, new: str) -> None:
     # read-tree takes a file with a new timestamp for a changed one, as after copying the checkout.
-    repository.git("update-index", "-q", "--unmerged", "--refresh")
+    # With the lock held by another git, -q would fail without a word, so read-tree is left to report that.
+    with suppress(GitError):
+        repository.git("update-index", "-q", "--unmerged", "--refresh")
     repository.git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
 
 
-def _stage_files_equal_to(repository: Repository, commit: str, paths: list[str]) -> None:
-    if not paths:
-        return
-    entries = []
-    for entry in repository.entries("ls-tree", "-z", commit, "--", *paths):
-        details, _, path = entry.partition("\t")
-        if (repository.root / path).is_file() and repository.git("hash-object", "--", path) == details.split()[2]:
-            entries.append(f"{entry}\0")
-    repository.git("update-index", "-z", "--index-info", stdin="".join(entries).encode())
+def _roll_back(repository: Repository) -> None:
+    commits = _journal(repository).read_text().split()
+    if len(commits) == 2 and repository.head() == commits[0] and (paths := repository.changed_paths(*commits)):
+        after = Files(repository, commits[1])
+        # The files were clean when the move began. One that the user has edited since is theirs, and stays.
+        ours = [path for path in paths if _is_written_from(repository.root / path, after.get(path, b""))]
+        repository.git("reset", "--quiet", commits[0], "--", *paths)
+        for path in ours:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                (repository.root / path).unlink()
+        missing = repository.entries("ls-files", "-z", "--deleted", "--", *paths)
+        repository.git("checkout-index", "--index", "--", *missing)
+    _journal(repository).unlink()
+
+
+def _is_written_from(file: Path, content: bytes) -> bool:
+    """Whether git had removed the file, or had written all or the start of this content, in either line ending."""
+    return not file.is_file() or content.replace(b"\r", b"").startswith(file.read_bytes().replace(b"\r", b""))

@@ -29,7 +29,7 @@ def _place(source: Source, name: str, neighbour: str) -> Place:
         _remove_from_comment(source, found, _element(text))
         _insert(source, _find(source, name), neighbour, text)
 
-    return Place(insert, lambda text: _element(text) in found.elements)
+    return Place(insert, lambda text: _element(text) in found.elements, scope=name)
 
 
 def _element(text: str) -> str:

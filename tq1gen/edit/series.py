@@ -83,7 +83,7 @@ class _Editor:
     def unused_tables(self) -> Iterator[str]:
         for arch in self._selection.archs:
             if arch.mmq and self._tables and arch.mmq.table not in self._tables:
-                yield f"this tree has no MMQ table `{arch.mmq.table}` to extend, so the rows of `{arch.name}` are unused"
+                yield f"this tree has no MMQ table `{arch.mmq.table}` to extend: the rows of `{arch.name}` are unused"
 
     def _add(self, file: NewFile) -> None:
         for variables in self._repeats(file):
@@ -109,8 +109,7 @@ class _Editor:
                 for path in self._paths(self._renderer.text(pattern, **variables), site):
                     if site.kind == "mmq_rows":
                         self._tables.add(table_name(path))
-                    for text in edit_source(self._source(path), site, render, self._selection.archs):
-                        self.notes.append(f"{path}: already there: {' '.join(text.split())[:60]}")
+                    self.notes += edit_source(self._source(path), site, render, self._selection.archs)
 
     def _repeats(self, step: Step) -> list[dict[str, Any]]:
         """The template variables for each time that the step is carried out."""

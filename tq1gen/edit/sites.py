@@ -1,5 +1,6 @@
 """Carries out one edit in one file."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 
 from tq1gen.edit.code import declaration_places, include_places, statement_places
@@ -12,8 +13,8 @@ from tq1gen.spec import Arch, sites
 
 
 def edit_source(source: Source, site: sites.Site, render: Callable[..., str], archs: Sequence[Arch] = ()) -> list[str]:
-    """Inserts the rendered text at each place of the site. Returns the texts that were there already."""
-    present = []
+    """Inserts the rendered text at each place of the site. Returns a note for each that had it already."""
+    notes = []
     places = _find(source, site, archs)
     for index in range(len(places)):
         place = places[index]
@@ -21,12 +22,15 @@ def edit_source(source: Source, site: sites.Site, render: Callable[..., str], ar
         if not text.strip():
             continue
         if place.has(text):
-            present.append(text)
+            excerpt = textwrap.shorten(text, 60, placeholder=" ...")
+            notes.append(
+                f"{source.path}: `{excerpt}` is already there" + (f", in {place.scope}" if place.scope else "")
+            )
             continue
         place.insert(text)
         if index + 1 < len(places):
             places = _find(source, site, archs)  # the insertion has moved them
-    return present
+    return notes
 
 
 def _find(source: Source, site: sites.Site, archs: Sequence[Arch]) -> list[Place]:

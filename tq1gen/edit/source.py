@@ -31,6 +31,7 @@ class Place:
     insert: Callable[[str], None]
     has: Callable[[str], bool]
     variables: dict[str, Any] = field(default_factory=dict)
+    scope: str = ""  # the function or list, for messages
 
 
 @cache

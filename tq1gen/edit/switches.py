@@ -38,17 +38,21 @@ def _place(source: Source, case: Node, kind: str, where: str) -> Place:
 
     colon = _colon(case)
     if kind == "label":
-        return Place(lambda text: source.insert_after(colon.end_byte, text, indent), has)
+        return Place(lambda text: source.insert_after(colon.end_byte, text, indent), has, scope=where)
 
     group = list(_cases_from(case))
     jump = next((node for member in group for node in _statements(member) if _leaves(node)), None)
     if jump is None:
         raise MissingSite(source.path, f"no break or return after `case {_label(case)}` in {where}")
-    # The neighbour may share its body with the labels below it, which are not part of its text.
-    body = _colon(next(member for member in group if _statements(member))).end_byte
-    neighbour = (source.data[case.start_byte : colon.end_byte] + source.data[body : jump.end_byte]).decode()
+    # The neighbour may run on through the labels below it, and a copy must not repeat those.
+    bodies = [
+        source.data[_colon(member).end_byte : min(member.end_byte, jump.end_byte)].rstrip()
+        for member in group
+        if member.start_byte < jump.end_byte and _statements(member)
+    ]
+    neighbour = b"".join([source.data[case.start_byte : colon.end_byte], *bodies]).decode()
     dedented = "\n".join(line.removeprefix(indent) for line in neighbour.splitlines())
-    return Place(lambda text: source.insert_after(jump.end_byte, text, indent), has, {"neighbour": dedented})
+    return Place(lambda text: source.insert_after(jump.end_byte, text, indent), has, {"neighbour": dedented}, where)
 
 
 def _label(case: Node) -> str:

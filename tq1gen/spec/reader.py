@@ -25,9 +25,9 @@ class _Loader(yaml.SafeLoader):
         super().__init__(data)
         self.nodes = 0
         self.depth = 0
-        self.sizes: dict[yaml.Node | None, int] = {}
+        self.sizes: dict[yaml.Node, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if self.depth > MAX_DEPTH:
             raise _error("nested too deeply for a spec", event.start_mark)
@@ -57,7 +57,7 @@ def _error(problem: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def _refuse_duplicate_keys(node: yaml.Node | None) -> None:
+def _refuse_duplicate_keys(node: yaml.Node) -> None:
     if not isinstance(node, yaml.MappingNode):
         return
     seen = set()
