@@ -44,6 +44,11 @@ class BuildFolder:
             raise InputError(f"{program} is not executable. If the folder was copied, `chmod +x` its programs.")
         return program
 
+    def cuda_code(self) -> Path:
+        """The file that holds the CUDA kernels: the backend's library, or in a static build any program."""
+        libraries = sorted(path for path in self.bin.glob("libggml-cuda.so*") if path.is_file())
+        return libraries[0] if libraries else self.program("test-backend-ops")
+
     def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The user's environment, less what would change which kernels or settings a run measures."""
         inherited = {

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tq1gen.cli import bench, series
+from tq1gen.cli import bench, build, series, verify
 from tq1gen.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -14,6 +14,8 @@ app.command()(series.generate)
 app.command()(series.apply)
 app.command()(series.status)
 app.command()(series.revert)
+app.command()(build.build)
+app.command()(verify.verify)
 app.command()(bench.bench)
 
 

@@ -1,0 +1,55 @@
+"""The command that compiles a checkout, and the options that verify shares with it."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tq1gen.cli import options
+
+DEFAULT_FOLDER = "build"
+
+CudaArchs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cuda-arch",
+        metavar="ARCH",
+        help="A CUDA architecture as CMake names it, such as 90-real; by default this machine's. Can repeat.",
+    ),
+]
+Definitions = Annotated[
+    list[str] | None, typer.Option("-D", metavar="NAME=VALUE", help="A CMake setting of your own. Can repeat.")
+]
+
+
+def build(
+    checkout: options.Checkout,
+    folder: Annotated[
+        Path | None, typer.Option("--build", metavar="DIR", help="The build folder; by default CHECKOUT/build.")
+    ] = None,
+    cuda_archs: CudaArchs = None,
+    definitions: Definitions = None,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Compilers at once; by default one a core.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compile a checkout with CUDA, as far as verify and bench need.
+
+    An existing build folder keeps its settings.
+    """
+    from tq1gen.build.cmake import Build, BuildFailed, parse_settings
+    from tq1gen.build.folder import PROGRAMS
+
+    settings = parse_settings(definitions or (), cuda_archs or ())
+    try:
+        built = Build(checkout, folder or checkout / DEFAULT_FOLDER, settings).make(jobs)
+    except BuildFailed as failure:
+        print(failure, file=sys.stderr)
+        raise typer.Exit(1) from None
+    if as_json:
+        print(json.dumps({"bin": str(built.bin), "programs": PROGRAMS}, indent=2))
+    else:
+        print(f"{built.bin}: built {', '.join(PROGRAMS)}")

@@ -1,0 +1,71 @@
+"""The command that proves a patched checkout, or a build of one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tq1gen.cli import options
+from tq1gen.cli.build import DEFAULT_FOLDER, CudaArchs, Definitions
+from tq1gen.errors import InputError
+
+
+def verify(
+    checkout: Annotated[
+        Path | None, typer.Argument(metavar="[CHECKOUT]", help="A patched llama.cpp; not needed with --build.")
+    ] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--build", metavar="DIR", help="The build folder; without CHECKOUT, only its bin/ is used."),
+    ] = None,
+    rungs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--rung",
+            metavar="NAME",
+            help="Run only this: decoder, compile, ops, model, profile, memcheck, racecheck, sass or other-ops. "
+            "Can repeat.",
+        ),
+    ] = None,
+    sanitizer: Annotated[bool, typer.Option("--sanitizer", help="Add the memcheck and racecheck rungs.")] = False,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="An unpatched build. Adds the sass rung, which compares kernels with it."),
+    ] = None,
+    formats: options.Formats = None,
+    cuda_archs: CudaArchs = None,
+    definitions: Definitions = None,
+    logs: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep every program's output here, also when all pass.")
+    ] = None,
+    timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, help="When a program of the build counts as hung.")
+    ] = 1800,
+    as_json: options.Json = False,
+) -> None:
+    """Prove the series as far as this machine allows, building what that needs.
+
+    Exits with 1 if a rung fails, and with 2 if one that you asked for cannot run here.
+    """
+    from tq1gen.build.cmake import parse_settings
+    from tq1gen.verify.ladder import choose_rungs, climb
+    from tq1gen.verify.report import print_json, print_outcome, print_verdict
+    from tq1gen.verify.subject import open_subject
+
+    folder = folder or (checkout / DEFAULT_FOLDER if checkout else None)
+    if folder is None:
+        raise InputError("Name a checkout, as in `tq1gen verify llama.cpp`, or a build folder with --build.")
+    chosen, requested = choose_rungs(rungs or (), sanitizer=sanitizer, has_baseline=baseline is not None)
+    settings = parse_settings(definitions or (), cuda_archs or ())
+    subject = open_subject(checkout, folder, formats or (), settings, baseline, logs, timeout)
+
+    outcomes = {}
+    for name, outcome in climb(subject, chosen):
+        outcomes[name] = outcome
+        if not as_json:
+            print_outcome(name, outcome)
+    failed = any(outcome.status == "failed" for outcome in outcomes.values())
+    missed = any(outcomes[name].status == "not run" for name in requested)
+    kept_logs = subject.logs.close(keep=failed or missed or logs is not None)
+    (print_json if as_json else print_verdict)(outcomes, kept_logs)
+    raise typer.Exit(1 if failed else 2 if missed else 0)

@@ -1,0 +1,1 @@
+"""The ladder of checks that proves a series: one module a rung."""

@@ -1,0 +1,42 @@
+"""The checkout's decoders, compiled for the host, against the checkout's own CPU dequantize."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from tq1gen.build.machine import require_tool, run_tool
+from tq1gen.resources import TEMPLATES
+from tq1gen.verify.outcome import Outcome
+from tq1gen.verify.series import DECODERS
+from tq1gen.verify.subject import Subject
+
+_HARNESS = TEMPLATES / "verify/decoder.cpp"
+
+
+def check(subject: Subject) -> Outcome:
+    checkout = subject.sources()
+    compiler = require_tool(os.environ.get("CXX") or "c++", "Install a C++ compiler such as g++, or name one in CXX.")
+    includes = [f"-I{checkout / folder}" for folder in ("ggml/include", "ggml/src", DECODERS.parent)]
+    outcome = Outcome()
+
+    def step(label: str, *command: str | Path) -> str | None:
+        run = subject.logs.record(f"decoder {label}", run_tool(*command))
+        if run.status != 0:
+            outcome.failures.append(run.fault())
+        return run.stdout.strip() if run.status == 0 else None
+
+    with tempfile.TemporaryDirectory() as folder:
+        reference, program = Path(folder, "ggml-quants.o"), Path(folder, "decoder")
+        # The linker drops the functions that are not called, and with them the need for the rest of ggml.
+        quants = ["-x", "c", "-c", "-ffunction-sections", "-D_GNU_SOURCE", str(checkout / "ggml/src/ggml-quants.c")]
+        if step("reference", compiler, *includes, *quants, "-o", reference) is None:
+            return outcome
+        for format in subject.formats:
+            names = [f"-DTYPE={format.ggml_type}", f"-DBLOCK=block_{format.name}"]
+            options = ["-std=c++17", "-O2", "-fno-strict-aliasing", "-Wl,--gc-sections", *includes, *names]
+            options.append(f"-DDEQUANTIZE=dequantize_row_{format.name}")
+            if step(f"{format.name} build", compiler, *options, _HARNESS, reference, "-o", program) is None:
+                continue
+            if summary := step(format.name, program):
+                outcome.findings.append(f"{format.name}: {summary}")
+    return outcome

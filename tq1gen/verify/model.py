@@ -1,0 +1,143 @@
+"""The test models give the CPU's perplexity on the GPU, and write English there."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tq1gen.build.folder import NO_GPU, PATHS
+from tq1gen.build.machine import cores
+from tq1gen.resources import MODELS
+from tq1gen.verify.logs import Run
+from tq1gen.verify.outcome import NotRun, Outcome
+from tq1gen.verify.subject import Subject, concurrently
+
+TOLERANCE = 0.003
+BATCHES = (1, 8, 512)
+CONTEXT = 512
+CHUNKS = 16  # with fewer, the noise of rounding comes near the tolerance
+TEXT = MODELS / "held-out.txt"
+PROMPT = "It is a truth"
+
+_PERPLEXITY = re.compile(r"Final estimate: PPL = (\d+\.\d+)")
+_FILE_SIZE = re.compile(r"file size\s*=\s*([\d.]+) MiB")
+_GPU_BUFFER = re.compile(r"\bCUDA\d+ model buffer size\s*=\s*([\d.]+) MiB")
+
+
+class _Job(NamedTuple):
+    model: Path
+    path: str
+    what: str
+    command: list[str]
+    env: Mapping[str, str]
+
+
+def shipped_models(subject: Subject) -> list[Path]:
+    models = [model for format in subject.formats for model in sorted(MODELS.glob(f"*-{format.name}.gguf"))]
+    if not models:
+        raise NotRun(f"there is no test model in {', '.join(format.name for format in subject.formats)}")
+    return models
+
+
+def check(subject: Subject) -> Outcome:
+    offload = ["-dev", subject.gpu().backend, "-ngl", "99", "-t", "1"]
+    models = shipped_models(subject)
+    jobs = []
+    for model in models:
+        # The log's level 4 says where the weights are. The fitting pass would load the model twice.
+        load = ["-m", str(model), "-c", str(CONTEXT), "-fit", "off", "-lv", "4"]
+        perplexity = ["llama-perplexity", *load, "-f", str(TEXT), "--chunks", str(CHUNKS)]
+        commands = {
+            **{f"batch {batch}": [*perplexity, "-b", str(batch), "-ub", str(batch)] for batch in BATCHES},
+            "text": ["llama-completion", *load, "-p", PROMPT, "-n", "48", "--temp", "0", "-no-cnv"],
+            "bench": ["llama-bench", "-m", str(model), "-p", "8", "-n", "4", "-r", "2", "-o", "json"],
+        }
+        on_cpu = [*perplexity, "-b", str(CONTEXT), "-dev", "none", "-t", str(max(1, cores() // 4))]
+        jobs.append(_Job(model, "cpu", "reference", on_cpu, NO_GPU))
+        for path, env in PATHS.items():
+            jobs += [_Job(model, path, what, [*command, *offload], env) for what, command in commands.items()]
+
+    def run(job: _Job) -> Run:
+        return subject.run(f"model {job.model.stem} {job.path} {job.what}", *job.command, env=job.env)
+
+    jobs.sort(key=lambda job: job.what not in ("batch 1", "reference"))  # the slowest start first
+    runs = dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
+
+    outcome = Outcome()
+    for model in models:
+        reference = _perplexity(runs[model, "cpu", "reference"], outcome)
+        outcome.findings.append(f"{model.stem}: perplexity {reference} on the CPU")
+        outcome.data[model.stem] = {"cpu": reference}
+        for path in PATHS:
+            measured = {
+                batch: _gpu_perplexity(runs[model, path, f"batch {batch}"], reference, outcome) for batch in BATCHES
+            }
+            text = _english_text(runs[model, path, "text"], outcome)
+            _check_bench(runs[model, path, "bench"], outcome)
+            figures = [f"{_beside(value, reference)} at batch {batch}" for batch, value in measured.items()]
+            outcome.findings.append(f"  {path} path: {', '.join(figures)}\n    {json.dumps(text, ensure_ascii=False)}")
+            outcome.data[model.stem][path] = {"perplexity": measured, "text": text}
+    return outcome
+
+
+def is_english(text: str) -> bool:
+    """Wrong weights give fragments of words, or one word over and over."""
+    words = re.findall(r"[a-z]+", text.lower())
+    vocabulary = set(re.findall(r"[a-z]+", TEXT.read_text(encoding="utf-8").lower()))
+    return len(set(words)) >= 8 and sum(word in vocabulary for word in words) >= 0.8 * len(words)
+
+
+def _perplexity(run: Run, outcome: Outcome) -> float | None:
+    estimate = _PERPLEXITY.search(run.stderr + run.stdout)
+    if run.status != 0 or estimate is None:
+        outcome.failures.append(run.fault("printed no finite perplexity" if run.status == 0 else None))
+        return None
+    return float(estimate[1])
+
+
+def _gpu_perplexity(run: Run, reference: float | None, outcome: Outcome) -> float | None:
+    value = _perplexity(run, outcome)
+    if value is not None:
+        _check_offloaded(run, outcome)
+        if reference and abs(value / reference - 1) > TOLERANCE:
+            outcome.failures.append(
+                f"{run.label}: {_beside(value, reference)} is not within {TOLERANCE:.1%} of the CPU"
+            )
+    return value
+
+
+def _beside(value: float | None, reference: float | None) -> str:
+    return f"{value:.4f} ({value / reference - 1:+.2%})" if value and reference else str(value)
+
+
+def _english_text(run: Run, outcome: Outcome) -> str:
+    text = " ".join(run.stdout.split())
+    if run.status != 0:
+        outcome.failures.append(run.fault())
+    else:
+        _check_offloaded(run, outcome)
+        if not is_english(text.removeprefix(PROMPT)):
+            outcome.failures.append(f"{run.label}: the text is not English ({run.log.name})")
+    return text
+
+
+def _check_offloaded(run: Run, outcome: Outcome) -> None:
+    """llama.cpp says that it "offloaded" a layer even when the layer's matrices stay on the CPU; the sizes tell.
+
+    The embedding of these models is also their output matrix, so every byte of them belongs on the GPU.
+    """
+    log = run.stderr + run.stdout
+    size = _FILE_SIZE.search(log)
+    on_gpu = sum(map(float, _GPU_BUFFER.findall(log)))
+    if size is None:
+        outcome.failures.append(f"{run.label}: the log does not give the model's size ({run.log.name})")
+    elif on_gpu < float(size[1]) - 0.02:
+        outcome.failures.append(f"{run.label}: only {on_gpu} of {size[1]} MiB of weights are on the GPU")
+
+
+def _check_bench(run: Run, outcome: Outcome) -> None:
+    if run.status != 0:
+        outcome.failures.append(run.fault())
+    elif len(re.findall(r'"avg_ts": *[\d.]*[1-9]', run.stdout)) != 2:
+        outcome.failures.append(run.fault("did not time both the prompt and the generation"))

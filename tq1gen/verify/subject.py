@@ -1,0 +1,112 @@
+"""What is being verified: a checkout, a build folder or both, and the formats that they should serve."""
+
+import subprocess
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from tq1gen.build.cmake import Build, BuildFailed, require_checkout
+from tq1gen.build.folder import BuildFolder, Gpu
+from tq1gen.build.machine import cores, gpu_architectures
+from tq1gen.errors import InputError
+from tq1gen.spec import Format, Selection, select
+from tq1gen.verify.logs import Logs, Run
+from tq1gen.verify.outcome import NotRun
+
+CUDA_SOURCES = Path("ggml/src/ggml-cuda")
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+@dataclass
+class Subject:
+    checkout: Path | None
+    folder: Path
+    selection: Selection
+    settings: Mapping[str, str]
+    baseline: BuildFolder | None
+    logs: Logs
+    timeout: float
+
+    @property
+    def formats(self) -> tuple[Format, ...]:
+        return self.selection.formats
+
+    def sources(self) -> Path:
+        if self.checkout is None:
+            raise NotRun("needs the checkout, and only a build folder was given")
+        return self.checkout.absolute()
+
+    def build(self) -> BuildFolder:
+        """With a checkout, the folder is first brought up to date: a stale binary would prove nothing about it."""
+        if isinstance(self._built, BuildFailed):
+            raise NotRun("the build failed")
+        return self._built
+
+    @cached_property
+    def _built(self) -> BuildFolder | BuildFailed:
+        if self.checkout is None:
+            return BuildFolder(self.folder)
+        try:
+            return Build(self.checkout, self.folder, self.settings).make()
+        except BuildFailed as failure:
+            self._built = failure  # reported by the rung that met it, and not tried again
+            raise
+
+    def gpu(self) -> Gpu:
+        # A checkout is not built, which can take half an hour, only to find that nothing can run it.
+        if (self.checkout and not gpu_architectures()) or not self.build().gpus:
+            raise NotRun("needs a CUDA GPU, and there is none here")
+        return self.build().gpus[0]
+
+    def run(
+        self,
+        label: str,
+        program: str,
+        *arguments: str | int | Path,
+        env: Mapping[str, str] | None = None,
+        under: Sequence[str] = (),
+    ) -> Run:
+        # Several programs share the cores, so a thread that waits must not spin.
+        env = {"OMP_WAIT_POLICY": "PASSIVE", **(env or {})}
+        try:
+            result = self.build().run(program, *arguments, env=env, under=under, timeout=self.timeout)
+        except subprocess.TimeoutExpired as hung:
+            return self.logs.record(label, hung)
+        return self.logs.record(label, result)
+
+
+def concurrently(work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int = 8) -> list[Result]:
+    """Each process on a GPU takes some 500 MB of it, which is what limits their number."""
+    with ThreadPoolExecutor(min(at_once, cores())) as pool:
+        return list(pool.map(work, jobs))
+
+
+def open_subject(
+    checkout: Path | None,
+    folder: Path,
+    formats: Sequence[str],
+    settings: Mapping[str, str],
+    baseline: Path | None,
+    logs: Path | None,
+    timeout: float,
+) -> Subject:
+    recorded = None
+    if checkout:
+        from tq1gen.commit import read_record  # imports git, which a machine that only runs a build may lack
+
+        require_checkout(checkout)
+        recorded = read_record(checkout)
+    elif settings:
+        raise InputError("--cuda-arch and -D say how to build a checkout, but only a build folder was given.")
+    else:
+        BuildFolder(folder).program("test-backend-ops")
+    if baseline:
+        BuildFolder(baseline).cuda_code()
+    selection = select(formats, recorded=recorded)
+    unpatched = BuildFolder(baseline) if baseline else None
+    return Subject(checkout, folder, selection, settings, unpatched, Logs(logs), timeout)
