@@ -210,17 +210,33 @@ def test_a_failure_halfway_leaves_the_tree_as_it_was(clone, state, lock):
     assert apply(clone).state == "applied"
 
 
+def test_ctrl_c_puts_the_files_back(clone, state, monkeypatch):
+    real = Repository.git
+
+    def interrupted_before_head_moves(self, *arguments, **options):
+        if arguments[0] == "update-ref":
+            self._objects.cat_file_all.proc.kill()  # the terminal signals our whole process group
+            raise KeyboardInterrupt
+        return real(self, *arguments, **options)
+
+    before = state(clone)
+    monkeypatch.setattr(Repository, "git", interrupted_before_head_moves)
+    with pytest.raises(KeyboardInterrupt):
+        apply(clone)
+    assert (state(clone), Checkout(clone).status().state) == (before, "unpatched")
+
+
 def test_the_run_after_a_kill_finishes_the_job(clone, git, state, arch, monkeypatch):
     real = Repository.git
 
     def dies_before_head_moves(self, *arguments, **options):
         if arguments[0] == "update-ref":
-            monkeypatch.setattr(Repository, "head", lambda _: pytest.fail("killed"))
             raise SystemExit
         return real(self, *arguments, **options)
 
     monkeypatch.setattr(Repository, "git", dies_before_head_moves)
-    with pytest.raises(pytest.fail.Exception):
+    monkeypatch.setattr("tq1gen.commit.worktree._roll_back", lambda _: None)  # a killed process cleans nothing up
+    with pytest.raises(SystemExit):
         apply(clone, archs=[arch])
     monkeypatch.undo()
     # As if git, too, had died: the index not yet written, one file half written and one removed.

@@ -33,7 +33,7 @@ def move_head(repository: Repository, old: str, new: str, reason: str) -> None:
         except BaseException:
             # If even this fails, the journal stays and the next run tries again.
             with suppress(GitError):
-                _roll_back(repository)
+                _roll_back(Repository(repository.root))  # afresh, since Ctrl-C also ends its `git cat-file`
             raise
         _journal(repository).unlink()
 
