@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, StringConstraints, model_validator
 
 from tq1gen.spec.base import Name, Spec, SpecFault
 from tq1gen.spec.kernels import DecodeTiles, PrefillTiles
@@ -34,7 +34,7 @@ class MmqTile(Spec):
 
 
 class MmqTable(Spec):
-    table: str
+    table: Annotated[str, StringConstraints(to_lower=True)]
     tiles: tuple[MmqTile, ...]
 
     @property
