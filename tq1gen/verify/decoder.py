@@ -28,8 +28,8 @@ def check(subject: Subject) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         reference, program = Path(folder, "ggml-quants.o"), Path(folder, "decoder")
         # The linker drops the functions that are not called, and with them the need for the rest of ggml.
-        quants = ["-x", "c", "-c", "-ffunction-sections", "-D_GNU_SOURCE", str(checkout / "ggml/src/ggml-quants.c")]
-        if step("reference", compiler, *includes, *quants, "-o", reference) is None:
+        as_c = ["-x", "c", "-c", "-D_GNU_SOURCE", "-ffunction-sections", "-fdata-sections", *includes]
+        if step("reference", compiler, *as_c, checkout / "ggml/src/ggml-quants.c", "-o", reference) is None:
             return outcome
         for format in subject.formats:
             names = [f"-DTYPE={format.ggml_type}", f"-DBLOCK=block_{format.name}"]

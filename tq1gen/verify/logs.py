@@ -21,7 +21,7 @@ class Run:
     def fault(self, what: str | None = None) -> str:
         """A failure for the report: what went wrong, the likeliest lines of the output, and where the rest is."""
         lines = [line.strip() for line in (self.stdout + "\n" + self.stderr).splitlines() if line.strip()]
-        errors = [line for line in lines if re.search(r"error|assert|abort", line, re.IGNORECASE)]
+        errors = [line for line in lines if re.search(r"error|assert|abort|undefined", line, re.IGNORECASE)]
         quoted = [line[:240] for line in errors[:4] or lines[-2:]]
         return "\n".join([f"{self.label}: {what or self.ending} ({self.log.name})", *quoted])
 
