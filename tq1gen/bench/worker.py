@@ -57,7 +57,9 @@ class Worker:
             failure = Failed.of_process(status, self._log.read().decode(errors="replace"))
             self._kill()
             raise failure from None
-        self._log.truncate(0)  # a later failure is then explained by its own output alone
+        # A later failure is then explained by its own output alone.
+        self._log.seek(0)
+        self._log.truncate()
         if isinstance(reply, NotTimed | InputError):
             raise reply
         return reply
@@ -78,7 +80,7 @@ class Worker:
     def _start(self) -> None:
         """Returns at once, so that several workers initialize their devices at the same time."""
         self._connection, theirs = multiprocessing.Pipe()
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - it lives as long as the process
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - it lives as long as the process
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", __name__, str(theirs.fileno())],

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tq1gen.cli import options
+from tq1gen.cli.build import DEFAULT_FOLDER, CudaArchs, Definitions
+from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
     from tq1gen.bench.run import Run
@@ -23,7 +25,12 @@ Names = list[str] | None
 
 
 def bench(
-    build: Annotated[Path, _option("--build", "DIR", "A build folder; only its bin/ is needed.")],
+    checkout: Annotated[
+        Path | None, typer.Argument(metavar="[CHECKOUT]", help="A patched llama.cpp; not needed with --build.")
+    ] = None,
+    build: Annotated[
+        Path | None, _option("--build", "DIR", "The build folder; without CHECKOUT, only its bin/ is used.")
+    ] = None,
     ops: Annotated[Names, _option("--op", "OP", "12288x4096:1,8,512 or 768x2048/8of128:1. Can repeat.")] = None,
     models: Annotated[Names, _option("--model", "NAME", "A model of the suite, such as dense-8b. Can repeat.")] = None,
     only: Annotated[str | None, _option("--only", "ops|models", "Time one half of the suite.")] = None,
@@ -47,6 +54,8 @@ def bench(
     discard: Annotated[bool, typer.Option("--discard", help="Delete each model once it is timed.")] = False,
     timeout: Annotated[int, _option("--timeout", "SECONDS", "For one op or model.", min=1, max=86400)] = 300,
     cpu: Annotated[bool, typer.Option("--cpu", help="Time the CPU backend instead of the GPU.")] = False,
+    cuda_archs: CudaArchs = None,
+    definitions: Definitions = None,
     output: Annotated[Path | None, _option("--output -o", "DIR", "Write JSON, Markdown and a chart there.")] = None,
     as_json: options.Json = False,
 ) -> None:
@@ -61,6 +70,9 @@ def bench(
     from tq1gen.bench.suite import load_suite
     from tq1gen.build.folder import BuildFolder
 
+    build = build or (checkout / DEFAULT_FOLDER if checkout else None)
+    if build is None:
+        raise InputError("Name a checkout, as in `tq1gen bench llama.cpp`, or a build folder with --build.")
     plan = make_plan(
         load_suite(suite),
         formats=formats or (),
@@ -84,15 +96,35 @@ def bench(
     )
     if output:
         output.mkdir(parents=True, exist_ok=True)
-    folder = BuildFolder(build)
+    if checkout:
+        _build(checkout, build, cuda_archs or [], definitions or [], cpu)
+    elif cuda_archs or definitions:
+        raise InputError("--cuda-arch and -D configure a build, so they need a CHECKOUT.")
     with ExitStack() as cleanup:
         # Being terminated, by `timeout` for one, then unwinds as Ctrl-C does and the results so far are shown.
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         cleanup.callback(signal.signal, signal.SIGTERM, previous)
-        run = Run(plan, settings, folder, BuildFolder(baseline) if baseline else None, cleanup)
+        run = Run(plan, settings, BuildFolder(build), BuildFolder(baseline) if baseline else None, cleanup)
         _measure_and_show(run, output, as_json)
     if run.report.failed:
         raise typer.Exit(1)
+
+
+def _build(checkout: Path, folder: Path, cuda_archs: list[str], definitions: list[str], cpu: bool) -> None:
+    from tq1gen.build.cmake import Build, BuildFailed, parse_settings, require_checkout
+    from tq1gen.build.machine import gpu_architectures
+
+    require_checkout(checkout)
+    if not cpu and not gpu_architectures():  # said before a long build, not after it
+        raise InputError(
+            "There is no CUDA GPU here to time. Run `tq1gen build`, copy the build's bin/ to a machine that has one, "
+            "and pass that folder to --build."
+        )
+    try:
+        Build(checkout, folder, parse_settings(definitions, cuda_archs)).make()
+    except BuildFailed as failure:
+        _announce(str(failure))
+        raise typer.Exit(1) from None
 
 
 def _measure_and_show(run: "Run", output: Path | None, as_json: bool) -> None:
