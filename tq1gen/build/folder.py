@@ -49,6 +49,10 @@ class BuildFolder:
         libraries = sorted(path for path in self.bin.glob("libggml-cuda.so*") if path.is_file())
         return libraries[0] if libraries else self.program("test-backend-ops")
 
+    def ternary_types(self) -> set[int]:
+        """The ggml types that the series gave CUDA code. The host code names each kernel, so this needs no GPU."""
+        return set(map(int, re.findall(rb"dequantize_ternaryIL9ggml_type(\d+)E", self.cuda_code().read_bytes())))
+
     def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The user's environment, less what would change which kernels or settings a run measures."""
         inherited = {

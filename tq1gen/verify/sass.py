@@ -9,13 +9,10 @@ from pathlib import Path
 
 from tq1gen.build.folder import BuildFolder
 from tq1gen.build.machine import require_tool, run_tool
-from tq1gen.errors import InputError
 from tq1gen.verify.outcome import NotRun, Outcome
-from tq1gen.verify.series import compiled_types
 from tq1gen.verify.subject import Subject, concurrently
 
-# nvcc names what is private to a file after hashes of the file's path and contents.
-_FILE_HASHES = re.compile(r"(_INTERNAL_|_GLOBAL__N__)[0-9a-f]{8}(_\d+_\w+?_cu_)(?:[0-9a-f]{8})?")
+_PRIVATE_NAMESPACE = re.compile(r"(\d+)(?:_INTERNAL_|_GLOBAL__N__)[0-9a-f]{8}_\d+_(\w+?_cu)_")
 _INSTRUCTION = re.compile(r"^\s*/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;", re.MULTILINE)
 _CONSTANT_LOAD = re.compile(r"(?:U?MOV|IMAD\.MOV\S*|HFMA2\S*) (U?R\d+), (?:-?RZ, )*[-+\dxa-f., ]+")
 _ADDRESS_SLOT = re.compile(r"c\[0x4\]\[\w+\]")
@@ -33,8 +30,6 @@ class Kernel:
 def check(subject: Subject) -> Outcome:
     if subject.baseline is None:
         raise NotRun("needs an unpatched build, named with --baseline")
-    if compiled_types(subject.baseline):
-        raise InputError(f"--baseline {subject.baseline.path} is itself a patched build.")
     with tempfile.TemporaryDirectory() as folder:
         before = _kernels(subject.baseline, Path(folder, "before"))
         after = _kernels(subject.build(), Path(folder, "after"))
@@ -104,11 +99,18 @@ def _kernels(build: BuildFolder, folder: Path) -> dict[Key, list[Kernel]]:
             for section in ELFFile(stream).iter_sections("SHT_PROGBITS"):
                 if section.name.startswith(".text."):
                     name = section.name.removeprefix(".text.")
-                    key = cubin.suffixes[-2].lstrip("."), _FILE_HASHES.sub(r"\1\2", name)
+                    key = cubin.suffixes[-2].lstrip("."), _without_hashes(name)
                     kernels[key].append(Kernel(cubin, name, hashlib.sha256(section.data()).digest()))
     if not kernels:
         raise NotRun(f"{build.path} holds no machine code. Build for a real architecture, such as 90-real")
     return kernels
+
+
+def _without_hashes(name: str) -> str:
+    """nvcc puts what is private to a file in a namespace, which it names after the file's path and contents."""
+    while private := _PRIVATE_NAMESPACE.search(name):
+        name = name[: private.start()] + private[2] + name[private.end(1) + int(private[1]) :]
+    return name
 
 
 def _disassemble(cubin: Path, names: set[str]) -> dict[str, list[str]]:

@@ -1,9 +1,7 @@
 """The first rung: the series is there at all. Without it llama.cpp falls back to the CPU and most checks would pass."""
 
-import re
 from pathlib import Path
 
-from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
 from tq1gen.spec import Format
 from tq1gen.verify.outcome import Outcome
@@ -17,7 +15,7 @@ def check(subject: Subject) -> Outcome:
         missing = [format for format in subject.formats if not _is_in_tree(subject.checkout, format)]
         place, remedy = subject.checkout, "Run `tq1gen apply` on it."
     else:
-        compiled = compiled_types(subject.build())
+        compiled = subject.build().ternary_types()
         missing = [format for format in subject.formats if type_id(format) not in compiled]
         place, remedy = subject.folder, "Run `tq1gen apply` on its checkout and build again."
     present = [format.name for format in subject.formats if format not in missing]
@@ -37,11 +35,6 @@ def type_id(format: Format) -> int:
     if format.name.upper() not in GGMLQuantizationType.__members__:
         raise InputError(f"The gguf package does not know the type {format.name}. Give its spec a `type_id`.")
     return int(GGMLQuantizationType[format.name.upper()])
-
-
-def compiled_types(build: BuildFolder) -> set[int]:
-    """The kernels are compressed, but the host code names each one to register it. This needs no GPU."""
-    return set(map(int, re.findall(rb"dequantize_ternaryIL9ggml_type(\d+)E", build.cuda_code().read_bytes())))
 
 
 def _is_in_tree(checkout: Path, format: Format) -> bool:

@@ -105,8 +105,8 @@ def open_subject(
         raise InputError("--cuda-arch and -D say how to build a checkout, but only a build folder was given.")
     else:
         BuildFolder(folder).program("test-backend-ops")
-    if baseline:
-        BuildFolder(baseline).cuda_code()
-    selection = select(formats, recorded=recorded)
     unpatched = BuildFolder(baseline) if baseline else None
+    if unpatched and unpatched.ternary_types():
+        raise InputError(f"--baseline {baseline} is itself a patched build.")
+    selection = select(formats, recorded=recorded)
     return Subject(checkout, folder, selection, settings, unpatched, Logs(logs), timeout)

@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.18)
+project(stand_in NONE)
+
+if (BREAK STREQUAL "configure")
+    message(FATAL_ERROR "broken on request")
+endif()
+
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+foreach (program test-backend-ops llama-bench llama-perplexity llama-completion)
+    if (BREAK STREQUAL "compile")
+        add_custom_target(${program} ${CMAKE_COMMAND} -E cat absent.cu)
+    else()
+        add_custom_target(${program} ${CMAKE_COMMAND} -E touch bin/${program})
+    endif()
+endforeach()

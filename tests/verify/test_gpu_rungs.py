@@ -1,0 +1,123 @@
+"""The rungs that need a GPU judge correctly what their programs print. Stand-ins play those programs."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tq1gen.build.folder import PROGRAMS
+
+STAND_IN = Path(__file__).with_name("gpu_stand_in.py")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "moved build"
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin/libggml-cuda.so").write_bytes(b"\0_Z18dequantize_ternaryIL9ggml_type34EEvPKvliR6float2\0")
+    for name in (*PROGRAMS, "ncu", "compute-sanitizer"):
+        (folder / "bin" / name).write_text(f"#!{sys.executable} -S\n{STAND_IN.read_text()}")
+        (folder / "bin" / name).chmod(0o755)
+    return folder
+
+
+@pytest.fixture
+def verify(tq1gen, folder):
+    def run(*arguments, **environment):
+        path = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        return tq1gen("verify", "--build", folder, *arguments, PATH=path, **environment)
+
+    return run
+
+
+def test_a_good_build_passes_without_git_or_the_generator(verify, tmp_path):
+    # The user's own choice of path must not turn both runs into the portable one.
+    result = verify("--sanitizer", "--json", GGML_CUDA_TERNARY_PORTABLE="1", PYTHONPROFILEIMPORTTIME="1")
+    rungs = result.report["rungs"]
+    assert result.returncode == 0, result.stdout
+    assert {name for name, rung in rungs.items() if rung["status"] == "not run"} == {"decoder", "compile"}
+    assert rungs["ops"]["data"]["passed"]["tq1_0"]["portable"]["MUL_MAT_ID"] == 2
+    assert rungs["profile"]["data"]["austen-moe-tq1_0"] == {
+        "default": {"ternary_prefill": 2},
+        "portable": {"mul_mat_q": 2},
+    }
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "pydantic" in imported
+    assert not imported & {"git", "tree_sitter", "clang_format", "elftools"}
+    assert not list(tmp_path.glob("tq1gen-verify-*"))
+
+
+@pytest.mark.parametrize(
+    ("rung", "fault", "message"),
+    [
+        ("ops", "all-skipped", "no case ran"),
+        ("ops", "experts-skipped", "no case of MUL_MAT_ID passed"),
+        ("ops", "few-cases", "6 cases passed, but q2_0 has 9"),
+        ("ops", "wrong-portable", "portable others: MUL_MAT_ID(type=tq1_0,m=272,n=1,k=4352,usage=compute) [MUL"),
+        ("ops", "crash", "in the case after MUL_MAT_ID("),
+        ("other-ops", "crash", "illegal memory access"),
+        ("model", "fallback", "only 2.02 of 4.79 MiB of weights are on the GPU"),
+        ("model", "drift", "batch 8: 28.6500 (+0.35%) is not within 0.3%"),
+        ("model", "nan", "printed no finite perplexity"),
+        ("model", "noise", "not English"),
+        ("model", "loop", "not English"),
+        ("model", "bench-crash", "bench: was ended by a signal"),
+        ("profile", "conversion", "1 weight conversions"),
+        ("profile", "fallback", "none of 2 launches is a ternary matrix kernel"),
+        ("profile", "switch-ignored", "did not switch the tensor-core kernels off"),
+        ("memcheck", "memcheck", "Invalid __global__ read"),
+        ("memcheck", "all-skipped", "no case ran"),
+        ("racecheck", "racecheck", "1 hazards"),
+    ],
+)
+def test_a_fault_fails_its_rung_and_keeps_the_logs(verify, rung, fault, message):
+    result = verify("--rung", rung, FAULT=fault)
+    assert result.returncode == 1
+    assert message in result.stdout
+    assert f"failed: {rung}" in result.stdout
+    assert list(Path(result.stdout.rpartition("logs: ")[2].strip()).glob(f"{rung}-*.log"))
+
+
+def test_a_program_that_hangs_is_ended(verify):
+    result = verify("--rung", "other-ops", "--timeout", "1", FAULT="hang")
+    assert result.returncode == 1
+    assert "GET_ROWS: did not end within --timeout" in result.stdout
+
+
+def test_without_a_gpu_nothing_on_it_counts_as_passed(verify):
+    result = verify("--json", FAULT="no-gpu")
+    assert result.returncode == 0
+    assert [name for name, rung in result.report["rungs"].items() if rung["status"] != "not run"] == ["series"]
+    assert "needs a CUDA GPU" in result.report["rungs"]["ops"]["reason"]
+
+
+@pytest.mark.parametrize(("rung", "fault"), [("ops", "no-gpu"), ("profile", "no-permission")])
+def test_a_requested_rung_that_cannot_run_is_exit_2(verify, rung, fault):
+    result = verify("--rung", rung, "--json", FAULT=fault)
+    assert (result.returncode, result.report["rungs"][rung]["status"]) == (2, "not run")
+
+
+@pytest.mark.parametrize("kernel", [b"dequantize_q2_0", b"dequantize_ternaryIL9ggml_type35E"])
+def test_a_build_without_the_format_fails_even_without_a_gpu(verify, folder, kernel):
+    (folder / "bin/libggml-cuda.so").write_bytes(kernel)
+    result = verify("--json", FAULT="no-gpu")
+    assert (result.returncode, result.report["failed"]) == (1, ["series"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Name a checkout"),
+        (["absent"], "absent is not a llama.cpp checkout"),
+        (["--build", "absent"], "does not exist"),
+        (["--build", "moved build", "--rung", "op"], "no such rung"),
+        (["--build", "moved build", "--rung", "sass"], "--baseline"),
+        (["--build", "moved build", "--cuda-arch", "90"], "only a build folder was given"),
+        (["--build", "moved build", "--baseline", "moved build"], "is itself a patched build"),
+    ],
+)
+def test_bad_input_is_refused_before_any_rung(tq1gen, folder, arguments, message):
+    result = tq1gen("verify", *arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
