@@ -115,7 +115,7 @@ patches:
         site: {kind: case, function: ggml_cuda_mmq_get_util_funcs, after: GGML_TYPE_Q2_0, matches: 2}  # dp4a and MMA
         text: >-
           {{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) | replace('VDR_Q2_0', 'VDR_Q8_0')
-          | replace('load_tiles_q2_0', 'load_tiles_ternary') }}
+          | replace('load_tiles_q2_0<', 'load_tiles_ternary<' ~ format.ggml_type ~ ', ') }}
       - file: ggml/src/ggml-cuda/mmq.cuh
         each: format
         site: {kind: declaration, after: "extern DECL_MMQ_CASE(GGML_TYPE_Q2_0)"}
@@ -161,4 +161,73 @@ patches:
         site: {kind: statement, function: make_test_cases_eval, before: "return test_cases"}
         text: |+
           add_ternary_test_cases(test_cases);
+
+  - when: archs | selectattr("decode") | list
+    message: |
+      CUDA: single-launch tensor-core decode for {{ type_names }}
+
+      Up to eight tokens are quantized and multiplied in one kernel, which
+      starts to fetch its weights before the previous kernel has ended.
+      GGML_CUDA_TERNARY_PORTABLE=1 switches back to MMVQ.
+    files:
+      - {path: ggml/src/ggml-cuda/ternary/ternary.cmake, template: cuda/ternary.cmake}
+      - {path: ggml/src/ggml-cuda/ternary/tiles.cuh, template: cuda/tiles.cuh.j2}
+      - {path: ggml/src/ggml-cuda/ternary/pipeline.cuh, template: cuda/pipeline.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/activations.cuh, template: cuda/activations.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/product.cuh, template: cuda/product.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/describe.cuh, template: cuda/describe.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/decode.cuh, template: cuda/decode.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/decode.cu, template: cuda/decode.cu}
+      - {path: ggml/src/ggml-cuda/ternary/mul-mat.cuh, template: cuda/mul-mat.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/mul-mat.cu, template: cuda/mul-mat.cu}
+    edits:
+      - file: ggml/src/ggml-cuda/CMakeLists.txt
+        site: {kind: cmake, before: "if (GGML_CUDA_GRAPHS)"}
+        text: |+
+          include(ternary/ternary.cmake)
+
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        site: {kind: include, after: quantize.cuh}
+        text: '#include "ternary/mul-mat.cuh"'
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        site: {kind: statement, function: ggml_cuda_mul_mat_vec_q, before: GGML_TENSOR_BINARY_OP_LOCALS}
+        text: |+
+          if (ggml_cuda_ternary_mul_mat(ctx, src0, src1, ids, dst, fusion)) {
+              return;
+          }
+
+  - when: archs | selectattr("prefill") | list
+    message: |
+      CUDA: wgmma prefill for {{ type_names }}
+
+      Digits are decoded straight into wgmma's registers, so weights are never
+      converted. Only this one file is compiled for sm_90a, and only when the
+      build covers Hopper.
+    files:
+      - {path: ggml/src/ggml-cuda/ternary/prefill-tiles.cuh, template: cuda/prefill-tiles.cuh.j2}
+      - {path: ggml/src/ggml-cuda/ternary/wgmma.cuh, template: cuda/wgmma.cuh.j2}
+      - {path: ggml/src/ggml-cuda/ternary/prefill-operand.cuh, template: cuda/prefill-operand.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/routing.cuh, template: cuda/routing.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/prefill.cuh, template: cuda/prefill.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/prefill.cu, template: cuda/prefill.cu}
+    edits:
+      - file: ggml/src/ggml-cuda/ternary/ternary.cmake
+        site: {kind: cmake, after: "target_sources(ggml-cuda PRIVATE ${GGML_SOURCES_TERNARY})"}
+        text: |
+
+          # wgmma needs sm_90a, whose code no later chip runs. One file gets it on top of the list, and the driver prefers it to sm_90.
+          if (CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90|all)")
+              set(GGML_TERNARY_PREFILL "${CMAKE_CURRENT_LIST_DIR}/prefill.cu")
+              set_property(SOURCE ${GGML_TERNARY_PREFILL} PROPERTY COMPILE_DEFINITIONS GGML_CUDA_TERNARY_WGMMA)
+              set_property(SOURCE ${GGML_TERNARY_PREFILL} PROPERTY COMPILE_OPTIONS "--generate-code=arch=compute_90a,code=sm_90a")
+          endif()
+      - file: ggml/src/ggml-cuda/mmq.cu
+        site: {kind: include, after: mmid.cuh}
+        text: '#include "ternary/mul-mat.cuh"'
+      - file: ggml/src/ggml-cuda/mmq.cu
+        site: {kind: statement, function: ggml_cuda_mul_mat_q, before: GGML_TENSOR_BINARY_OP_LOCALS}
+        text: |+
+          if (ggml_cuda_ternary_mul_mat(ctx, src0, src1, ids, dst)) {
+              return;
+          }
 

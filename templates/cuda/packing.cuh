@@ -27,11 +27,12 @@ template <uint32_t selector> TERNARY_DECODER uint32_t ternary_pick_bytes(const u
 }
 
 // Byte n of the result is the entry of the table that nibble n of indices names. Entry 8 is zero.
-template <uint64_t table> TERNARY_DECODER uint32_t ternary_look_up(const uint32_t indices) {
+template <uint64_t table> TERNARY_DECODER uint32_t ternary_look_up(const uint32_t indices, [[maybe_unused]] const int lane) {
     static_assert((table & 0x80) == 0, "prmt answers index 8 with the sign of entry 0");
     uint32_t entries = 0;
 #if defined(__CUDA_ARCH__) && !defined(GGML_USE_HIP) && !defined(GGML_USE_MUSA)
-    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(entries) : "n"(uint32_t(table)), "n"(uint32_t(table >> 32)), "r"(indices));
+    // prmt takes one constant only, and ptxas would load the other anew for every use. lane >> 2 is a zero that it cannot see.
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(entries) : "r"(uint32_t(table) + (lane >> 2)), "n"(uint32_t(table >> 32)), "r"(indices));
 #else
     for (int n = 0; n < 4; ++n) {
         const uint32_t index = indices >> 4*n & 0xF;
@@ -88,16 +89,17 @@ struct ternary_base3 {
 
     // All twenty digits in fewer instructions, but out of order: a nibble holds a pair of digits, and a look-up splits
     // four pairs at once. The pairs are mirrored so that the ninth one, which the table has no room for, gives zeros.
-    TERNARY_DECODER void permuted_digits(const word w, uint32_t & a, uint32_t & b, uint32_t & c, uint32_t & d, uint32_t & e) {
+    TERNARY_DECODER void permuted_digits(
+            const word w, const int lane, uint32_t & a, uint32_t & b, uint32_t & c, uint32_t & d, uint32_t & e) {
         constexpr uint64_t first_of_pair  = 0x0000010101020202;
         constexpr uint64_t second_of_pair = 0x0102000102000102;
 
         const uint32_t four  = mirrored_prefixes(w, 4);
         const uint32_t pairs = four + (16 - 9)*mirrored_prefixes(w, 2);
-        a = ternary_look_up<first_of_pair>(pairs);
-        b = ternary_look_up<second_of_pair>(pairs);
-        c = ternary_look_up<first_of_pair>(pairs >> 16);
-        d = ternary_look_up<second_of_pair>(pairs >> 16);
+        a = ternary_look_up<first_of_pair>(pairs, lane);
+        b = ternary_look_up<second_of_pair>(pairs, lane);
+        c = ternary_look_up<first_of_pair>(pairs >> 16, lane);
+        d = ternary_look_up<second_of_pair>(pairs >> 16, lane);
         e = (prefixes(w, 5) + 3*four) & 0x03030303; // each sum is 240 + the fifth digit
     }
 };

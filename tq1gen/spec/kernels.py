@@ -10,7 +10,7 @@ from tq1gen.spec.base import Spec
 class DecodeTiles(Spec):
     """The mma.sync kernel for small batches."""
 
-    warps: Annotated[int, Field(ge=4, le=28, multiple_of=4)]
+    warps: Literal[8, 16, 24]  # a multiple of 8 blocks is a multiple of 16 bytes
     slots: Annotated[int, Field(ge=2, le=16)]
     slots_in_flight: Annotated[int, Field(ge=1, le=16)]
     max_tokens: Annotated[int, Field(ge=1, le=8)]

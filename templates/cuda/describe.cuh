@@ -1,0 +1,15 @@
+#pragma once
+
+// From ggml's tensors to a ternary_product. Each function returns false if the kernels cannot take what it is given.
+
+#include "product.cuh"
+
+// Everything but the matrices. `weights` is the first of them.
+bool ternary_describe(ternary_product & p, const ggml_tensor * weights, const ggml_tensor * x, const ggml_tensor * ids);
+
+bool ternary_add_matrix(ternary_product & p, const ggml_tensor * weights, const ggml_tensor * bias, const ggml_tensor * dst);
+
+// For a product of one matrix.
+bool ternary_add_gate(ternary_product & p, const ggml_tensor * gate, const ggml_tensor * bias, ggml_glu_op glu_op, float glu_limit);
+
+bool ternary_launch(ggml_backend_cuda_context & ctx, const ternary_product & p);

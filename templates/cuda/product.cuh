@@ -1,0 +1,181 @@
+#pragma once
+
+// A matrix product as the tensor-core kernels see it, and the mapping of its rows to tiles that they share.
+//
+// A thread's MMA accumulators cover two rows, a pair. With a gate these are the same row of the weights and of the gate,
+// so that the thread can apply the GLU. Without one they are neighbours, so that it can store them together.
+
+#include "../common.cuh"
+#include "formats.cuh"
+
+constexpr int TERNARY_MAX_MATRICES = 3;
+
+struct ternary_matrix {
+    const char *  weights;
+    const float * bias;        // or null
+    float *       dst;         // contiguous
+    int           rows;
+    int           bias_stride; // between columns; 0 if one serves them all
+    int           first_tile;  // INT_MAX if the matrix is absent
+};
+
+// Each GLU that ggml fuses is a gate times a sigmoid, so one formula without branches serves them all.
+struct ternary_glu {
+    float limit;
+    float up_offset;
+    float linear;
+    float cubic;
+
+    __device__ float operator()(float gate, float up) const {
+        gate = fminf(gate, limit);
+        up   = fmaxf(fminf(up, limit), -limit) + up_offset;
+        return up*gate/(1.0f + expf(-gate*(linear + cubic*gate*gate)));
+    }
+};
+
+// dst = weights * x + bias for each matrix, or glu(gate * x + gate_bias, weights * x + bias) for a single one.
+struct ternary_product {
+    ggml_type      type;
+    ternary_matrix matrices[TERNARY_MAX_MATRICES];
+    int            blocks;           // in a row
+    int            row_bytes;
+    bool           constant_weights; // no kernel writes them, so they can be read before the previous one has ended
+
+    const char *  gate;              // or null
+    const float * gate_bias;         // or null
+    ternary_glu   glu;
+
+    const float * x;
+    const void *  x_end;
+    bool          overwrites_x;      // a fused dst may lie where x was
+    int           tokens;            // in a channel
+    int64_t       token_stride;
+
+    const float * norm_weights;      // if not null, x stands for rms_norm(x) * norm_weights
+    float         norm_eps;
+
+    // Dimensions 2 and 3 are flattened into channels. MUL_MAT_ID has a channel of one token for each id.
+    int             channels;
+    uint3           ne2;
+    uint3           broadcast[2];
+    int64_t         weight_strides[2];
+    int64_t         x_strides[2];
+    const int32_t * ids;             // or null
+    int             ids_stride;
+    int             experts;
+
+    const char * next_weights;       // to be fetched into L2 for a later product
+    int          next_bytes;
+
+    // Numbers the tiles of all matrices in one sequence and returns their count.
+    int number_tiles(const int pairs) {
+        const int tile_rows = gate ? pairs : 2*pairs;
+
+        int tiles = 0;
+        for (ternary_matrix & matrix : matrices) {
+            matrix.first_tile = matrix.rows ? tiles : INT_MAX;
+            tiles += (matrix.rows + tile_rows - 1)/tile_rows;
+        }
+        return tiles;
+    }
+
+    __device__ const float * channel_x(const int channel) const {
+        const uint2 i = fast_div_modulo(channel, ne2);
+        return x + i.y*x_strides[0] + i.x*x_strides[1];
+    }
+
+    // Negative for a slot that is skipped, and whose result is zero.
+    __device__ int channel_expert(const int channel) const {
+        const uint2 i = fast_div_modulo(channel, ne2);
+        return ids[i.x*ids_stride + i.y];
+    }
+
+    // In bytes from the start of a matrix.
+    __device__ int64_t channel_weights(const int channel) const {
+        if (ids) {
+            return max(channel_expert(channel), 0)*weight_strides[0];
+        }
+        const uint2 i = fast_div_modulo(channel, ne2);
+        return fastdiv(i.y, broadcast[0])*weight_strides[0] + fastdiv(i.x, broadcast[1])*weight_strides[1];
+    }
+};
+
+// The columns of dst, counted through all channels, that a thread's accumulators belong to: two of every eight.
+struct ternary_columns {
+    int first;
+    int left; // from the first to the end of its channel
+
+    static constexpr __device__ int offset(const int i) { return i/2*8 + i % 2; }
+
+    __device__ bool has(const int i) const { return offset(i) < left; }
+};
+
+// One pair of rows of a tile.
+template <int pairs> struct ternary_pair {
+    const ternary_product & p;
+    const ternary_matrix &  matrix;
+    const int               row;
+
+    __device__ ternary_pair(const ternary_product & p, const int tile, const int pair) :
+        p(p),
+        matrix(p.matrices[(tile >= p.matrices[1].first_tile) + (tile >= p.matrices[2].first_tile)]),
+        row(((tile - matrix.first_tile)*pairs + pair)*rows_to_next()) {}
+
+    __device__ int rows_to_next() const { return p.gate ? 1 : 2; }
+
+    __device__ int row_of(const int side) const { return p.gate ? row : row + side; }
+
+    __device__ const char * weights(const int side) const {
+        return (p.gate && side ? p.gate : matrix.weights) + int64_t(row_of(side))*p.row_bytes;
+    }
+
+    template <int count, typename columns_t>
+    __device__ __forceinline__ void load_biases(float2 (&values)[count], const columns_t columns) const {
+#pragma unroll
+        for (int side = 0; side < 2; ++side) {
+            const float * bias = p.gate && side ? p.gate_bias : matrix.bias;
+            if (bias) {
+                for_each_column<count>(bias, matrix.bias_stride, side, columns, [&](const float * at, const int i) {
+                    (side ? values[i].y : values[i].x) = *at;
+                });
+            }
+        }
+    }
+
+    template <int count, typename columns_t>
+    __device__ __forceinline__ void store(float2 (&values)[count], const columns_t columns) const {
+        if (!p.gate && matrix.rows % 2 == 0) {
+            for_each_column<count>(matrix.dst, matrix.rows, 0, columns, [&](float * at, const int i) { *(float2 *) at = values[i]; });
+            return;
+        }
+        if (p.gate) {
+#pragma unroll
+            for (float2 & value : values) {
+                value.x = p.glu(value.y, value.x);
+            }
+        } else {
+            for_each_column<count>(matrix.dst, matrix.rows, 1, columns, [&](float * at, const int i) { *at = values[i].y; });
+        }
+        for_each_column<count>(matrix.dst, matrix.rows, 0, columns, [&](float * at, const int i) { *at = values[i].x; });
+    }
+
+  private:
+    template <int count, typename T, typename columns_t, typename F>
+    __device__ __forceinline__ void for_each_column(T * data, const int stride, const int side, const columns_t columns, const F visit) const {
+        if (row_of(side) >= matrix.rows) {
+            return;
+        }
+        const char * first = (const char *) (data + int64_t(columns.first)*stride + row_of(side));
+#pragma unroll
+        for (int i = 0; i < count; ++i) {
+            T * at = (T *) (first + uint64_t(uint32_t(columns.offset(i)))*uint32_t(stride*sizeof(float)));
+            if (columns.has(i)) {
+                visit(at, i);
+            }
+        }
+    }
+};
+
+// Each returns false, having launched nothing, if the device, the build or the product does not suit its kernel.
+bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product product);
+bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product product);

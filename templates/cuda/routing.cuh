@@ -1,0 +1,64 @@
+#pragma once
+
+// Groups the columns of a MUL_MAT_ID into batches that share an expert, without a word to the host.
+
+#include "product.cuh"
+
+constexpr int TERNARY_ROUTING_THREADS = 1024; // and so the most experts
+
+struct ternary_routes {
+    int * batch_experts; // negative after the last batch
+    int * batch_columns; // for each token of each batch; negative where an expert has run out of them
+    int * places;        // of each column in batch_columns
+};
+
+// The order within an expert varies from run to run. Results do not, since no column's sum depends on its neighbours.
+__launch_bounds__(TERNARY_ROUTING_THREADS)
+static __global__ void ternary_route(const __grid_constant__ ternary_product p, const ternary_routes routes, const int batches, const int width) {
+    __shared__ int counts[TERNARY_ROUTING_THREADS];
+    __shared__ int warp_batches[TERNARY_ROUTING_THREADS/WARP_SIZE];
+
+    ggml_cuda_pdl_lc();
+    counts[threadIdx.x] = 0;
+    __syncthreads();
+    ggml_cuda_pdl_sync();
+
+    // A skipped slot goes with the first expert, and ternary_quantize gives it a scale of zero.
+#pragma unroll 4
+    for (int column = threadIdx.x; column < p.channels; column += TERNARY_ROUTING_THREADS) {
+        atomicAdd(&counts[max(p.channel_expert(column), 0)], 1);
+    }
+    __syncthreads();
+
+    // Each thread is now an expert.
+    const int warp  = threadIdx.x/WARP_SIZE;
+    const int lane  = threadIdx.x % WARP_SIZE;
+    const int count = counts[threadIdx.x];
+    const int own   = (count + width - 1)/width;
+
+    int end = warp_prefix_inclusive_sum(own);
+    if (lane == WARP_SIZE - 1) {
+        warp_batches[warp] = end;
+    }
+    __syncthreads();
+    end += warp_reduce_sum(lane < warp ? warp_batches[lane] : 0);
+
+    for (int batch = end - own; batch < end; ++batch) {
+        routes.batch_experts[batch] = threadIdx.x;
+    }
+    for (int batch = warp_reduce_sum(warp_batches[lane]) + threadIdx.x; batch < batches; batch += TERNARY_ROUTING_THREADS) {
+        routes.batch_experts[batch] = -1;
+    }
+    for (int place = threadIdx.x; place < batches*width; place += TERNARY_ROUTING_THREADS) {
+        routes.batch_columns[place] = -1;
+    }
+    counts[threadIdx.x] = (end - own)*width;
+    __syncthreads();
+
+#pragma unroll 4
+    for (int column = threadIdx.x; column < p.channels; column += TERNARY_ROUTING_THREADS) {
+        const int place = atomicAdd(&counts[max(p.channel_expert(column), 0)], 1);
+        routes.places[column]       = place;
+        routes.batch_columns[place] = column;
+    }
+}
