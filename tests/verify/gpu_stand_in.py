@@ -105,7 +105,7 @@ def ncu():
 def sanitizer():
     print("========= COMPUTE-SANITIZER", flush=True)
     status = run_wrapped()
-    errors = int(FAULT == option("--tool"))
+    errors = int(option("--tool") == FAULT)
     if errors:
         print("========= Invalid __global__ read of size 2 bytes\n=========     at ternary_decode+0x1a0")
     if option("--tool") == "racecheck":
