@@ -56,7 +56,12 @@ def load_model():
 def perplexity():
     load_model()
     value = 28.55 if not HAS_GPU else 28.65 if FAULT == "drift" and option("-b") == "8" else 28.60
-    if FAULT != "nan" or not HAS_GPU:
+    first_attempt = Path(f"{Path(option('-m')).stem}.lost")
+    if FAULT == "nan" and HAS_GPU:
+        print("0.01.904.552 E Unexpected negative standard deviation of log(prob)", file=sys.stderr)
+    elif FAULT == "lost-output" and not HAS_GPU and not first_attempt.exists():
+        first_attempt.touch()
+    else:
         print(f"0.01.904.552 I Final estimate: PPL = {value:.4f} +/- 1.10413", file=sys.stderr)
 
 

@@ -79,6 +79,12 @@ def test_a_fault_fails_its_rung_and_keeps_the_logs(verify, rung, fault, message)
     assert list(Path(result.stdout.rpartition("logs: ")[2].strip()).glob(f"{rung}-*.log"))
 
 
+def test_a_perplexity_that_the_logger_lost_is_measured_again(verify, tmp_path):
+    result = verify("--rung", "model", FAULT="lost-output")
+    assert result.returncode == 0, result.stdout
+    assert len(list(tmp_path.glob("*.lost"))) == 2
+
+
 def test_a_program_that_hangs_is_ended(verify):
     result = verify("--rung", "other-ops", "--timeout", "1", FAULT="hang")
     assert result.returncode == 1

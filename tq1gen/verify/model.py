@@ -20,6 +20,9 @@ CHUNKS = 16  # with fewer, the noise of rounding comes near the tolerance
 TEXT = MODELS / "held-out.txt"
 PROMPT = "It is a truth"
 
+# llama-perplexity exits without flushing its log, so a busy machine can lose the verdict. Only then is it run again.
+_ATTEMPTS = 5
+_VERDICT = re.compile(r"Final estimate|Unexpected negative standard deviation")
 _PERPLEXITY = re.compile(r"Final estimate: PPL = (\d+\.\d+)")
 _FILE_SIZE = re.compile(r"file size\s*=\s*([\d.]+) MiB")
 _GPU_BUFFER = re.compile(r"\bCUDA\d+ model buffer size\s*=\s*([\d.]+) MiB")
@@ -59,7 +62,11 @@ def check(subject: Subject) -> Outcome:
             jobs += [_Job(model, path, what, [*command, *offload], env) for what, command in commands.items()]
 
     def run(job: _Job) -> Run:
-        return subject.run(f"model {job.model.stem} {job.path} {job.what}", *job.command, env=job.env)
+        for _ in range(_ATTEMPTS):
+            result = subject.run(f"model {job.model.stem} {job.path} {job.what}", *job.command, env=job.env)
+            if job.command[0] != "llama-perplexity" or result.status != 0 or _VERDICT.search(result.stderr):
+                break
+        return result
 
     jobs.sort(key=lambda job: job.what not in ("batch 1", "reference"))  # the slowest start first
     runs = dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
