@@ -11,11 +11,12 @@ from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
 # racecheck is hundreds of times slower than a plain run. These small cases still reach each kernel, rows of several
-# panels, ragged tiles, split sums and the fused gate.
+# panels, ragged tiles, split sums and each fusion.
 _RACECHECK_CASES = (
     "m=272,n=(1|7),k=(4352|12288),",
     "m=250,n=(9|33|129),k=6912,",
     "glu=SWIGLU,m=131,n=(1|4|64),k=768,bias=1,channels=1,",
+    "count=3,m=523,n=(1|4|64),k=6912,norm=1,",
     "m=129,n=(1|5|17),k=768,same_experts",
 )
 _SUMMARY = re.compile(r"^=+ (?:ERROR|RACECHECK) SUMMARY: (\d+) (?:error|hazard).*$", re.MULTILINE)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tq1gen.build.folder import BuildFolder
-from tq1gen.build.machine import require_tool, run_tool
+from tq1gen.build.machine import cores, require_tool, run_tool
 from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
@@ -43,7 +43,9 @@ def check(subject: Subject) -> Outcome:
         wanted = defaultdict(set)
         for kernel in (kernel for old, candidates in changed for kernel in (old, *candidates)):
             wanted[kernel.cubin].add(kernel.name)
-        code = dict(zip(wanted, concurrently(lambda cubin: _disassemble(cubin, wanted[cubin]), wanted), strict=True))
+        code = dict(
+            zip(wanted, concurrently(lambda cubin: _disassemble(cubin, wanted[cubin]), wanted, cores()), strict=True)
+        )
 
     outcome = Outcome()
     if missing := sorted(before.keys() - after.keys()):
