@@ -18,6 +18,27 @@ LABEL = "{kind: label, function: f, after: A}"
 ELEMENT = "{kind: element, list: types, after: A}"
 
 RULES = {
+    "expression, at each occurrence in the function": (
+        "a.cu", "{kind: expression, function: f, after: i*stride}", "*has(i)", """
+         int g(int i) { return i*stride; }
+         int f(int i) {
+             // i*stride
+        -    load(x + i * stride, i*stride_y);
+        +    load(x + i * stride*has(i), i*stride_y);
+        -    return i*stride;
+        +    return i*stride*has(i);
+         }
+        """),
+    "statement, not in a kernel whose launch bounds call the function": (
+        "a.cu", "{kind: statement, function: f, at: start}", "g();", """
+         int f(int t) {
+        +    g();
+             return t;
+         }
+         __launch_bounds__(f(1)*32, 1)
+         static __global__ void kernel() {
+         }
+        """),
     "case, not in a prototype, a caller, a comment or a string": (
         "a.cu", CASE, "case N:\n    return 9;", """
          int f(int t);

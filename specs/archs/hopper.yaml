@@ -2,15 +2,17 @@ name: hopper
 provenance: timed on an H100
 compute_capability: {min: 900, max: 900}
 decode:
-  warps: 16
   slots: 8
   slots_in_flight: 2
+  round_slots: 8
+  round_sums: 32
   max_tokens: 8
   max_activations: 65536
 prefill:
   tokens: [16, 32, 48, 64, 96, 128]
   max_splits: 8
-  step_cycles: 560
-  step_cycles_per_token: 8
+  step_cycles: 690
+  step_cycles_per_token: 7
+  tile_cycles_per_token: 36
   split_cycles: 3500
-  split_cycles_per_token: 20
+  split_cycles_per_token: 12

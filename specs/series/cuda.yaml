@@ -85,6 +85,40 @@ patches:
         site: {kind: case, function: mul_mat_vec_q_switch_type, after: GGML_TYPE_Q2_0}
         # The argument list is upstream's to change, so it comes from the neighbour.
         text: "{{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) }}"
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        site: {kind: statement, function: calc_nwarps, at: start}
+        text: |
+          // One warp already covers eight blocks of 256 weights, and more would idle.
+          if (ggml_cuda_is_ternary(type)) {
+              return 1;
+          }
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
+        site: {kind: statement, function: calc_rows_per_block, at: start}
+        text: |
+          if (ggml_cuda_is_ternary(type)) {
+              return TERNARY_MMVQ_ROWS;
+          }
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        site: {kind: expression, function: mul_mat_vec_q, after: kbx_offset + i*stride_row_x}
+        text: "*ternary_has_row<type>(row0, i, stride_col_dst)"
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        site: {kind: expression, function: mul_mat_vec_q_moe, after: kbx_offset + i*stride_row_x}
+        text: "*ternary_has_row<type>(row0, i, nrows_x)"
+      - file: ggml/src/ggml-cuda/mmvq.cu
+        when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
+        site: {kind: statement, function: mul_mat_vec_q_switch_ncols_dst, before: "if (has_ids && ncols_dst > 1)"}
+        text: |+
+          // With ids, mul_mat_vec_q would write rows beyond the last into the next expert's result.
+          if (has_ids && ggml_cuda_is_ternary(type) && nrows_x % TERNARY_MMVQ_ROWS != 0) {
+              mul_mat_vec_q_moe_launch<type>(
+                  vx, vy, ids, fusion, dst, ncols_x, nchannels_y_fd, nrows_x,
+                  stride_row_x, stride_col_y, stride_col_dst,
+                  stride_channel_x, stride_channel_y, stride_channel_dst,
+                  ncols_dst, ids_stride, warp_size, nchannels_dst, stream);
+              return;
+          }
+
       - file: ggml/src/ggml-cuda/ggml-cuda.cu
         each: format
         site: {kind: label, function: ggml_backend_cuda_device_supports_op, within: GGML_OP_MUL_MAT_ID, after: GGML_TYPE_Q2_0}
@@ -162,9 +196,9 @@ patches:
         text: |+
           add_ternary_test_cases(test_cases);
 
-  - when: archs | selectattr("decode") | list
+  - when: archs | selectattr("compute_capability") | list
     message: |
-      CUDA: single-launch tensor-core decode for {{ type_names }}
+      CUDA: single-launch decode for {{ type_names }}
 
       Up to eight tokens are quantized and multiplied in one kernel, which
       starts to fetch its weights before the previous kernel has ended.
@@ -176,15 +210,28 @@ patches:
       - {path: ggml/src/ggml-cuda/ternary/activations.cuh, template: cuda/activations.cuh}
       - {path: ggml/src/ggml-cuda/ternary/product.cuh, template: cuda/product.cuh}
       - {path: ggml/src/ggml-cuda/ternary/describe.cuh, template: cuda/describe.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/describe.cu, template: cuda/describe.cu.j2}
+      - {path: ggml/src/ggml-cuda/ternary/decode-layout.cuh, template: cuda/decode-layout.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/decode-quantize.cuh, template: cuda/decode-quantize.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/decode-multiply.cuh, template: cuda/decode-multiply.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/decode-serve.cuh, template: cuda/decode-serve.cuh}
       - {path: ggml/src/ggml-cuda/ternary/decode.cuh, template: cuda/decode.cuh}
       - {path: ggml/src/ggml-cuda/ternary/decode.cu, template: cuda/decode.cu}
       - {path: ggml/src/ggml-cuda/ternary/mul-mat.cuh, template: cuda/mul-mat.cuh}
-      - {path: ggml/src/ggml-cuda/ternary/mul-mat.cu, template: cuda/mul-mat.cu}
+      - {path: ggml/src/ggml-cuda/ternary/mul-mat.cu, template: cuda/mul-mat.cu.j2}
     edits:
       - file: ggml/src/ggml-cuda/CMakeLists.txt
         site: {kind: cmake, before: "if (GGML_CUDA_GRAPHS)"}
         text: |+
           include(ternary/ternary.cmake)
+
+      - file: docs/build.md
+        when: tree_has("docs/build.md", "#### GGML_CUDA_CUBLAS_COMPUTE_TYPE")
+        site: {kind: heading, before: "#### GGML_CUDA_CUBLAS_COMPUTE_TYPE"}
+        text: |+
+          #### GGML_CUDA_TERNARY_PORTABLE
+
+          On some GPUs, {{ type_names }} matrices have kernels of their own. `GGML_CUDA_TERNARY_PORTABLE=1` sends them to MMVQ and MMQ instead.
 
       - file: ggml/src/ggml-cuda/mmvq.cu
         site: {kind: include, after: quantize.cuh}
@@ -208,6 +255,9 @@ patches:
       - {path: ggml/src/ggml-cuda/ternary/wgmma.cuh, template: cuda/wgmma.cuh.j2}
       - {path: ggml/src/ggml-cuda/ternary/prefill-operand.cuh, template: cuda/prefill-operand.cuh}
       - {path: ggml/src/ggml-cuda/ternary/routing.cuh, template: cuda/routing.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/prefill-layout.cuh, template: cuda/prefill-layout.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/prefill-load.cuh, template: cuda/prefill-load.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/prefill-multiply.cuh, template: cuda/prefill-multiply.cuh}
       - {path: ggml/src/ggml-cuda/ternary/prefill.cuh, template: cuda/prefill.cuh}
       - {path: ggml/src/ggml-cuda/ternary/prefill.cu, template: cuda/prefill.cu}
     edits:
@@ -221,13 +271,51 @@ patches:
               set_property(SOURCE ${GGML_TERNARY_PREFILL} PROPERTY COMPILE_DEFINITIONS GGML_CUDA_TERNARY_WGMMA)
               set_property(SOURCE ${GGML_TERNARY_PREFILL} PROPERTY COMPILE_OPTIONS "--generate-code=arch=compute_90a,code=sm_90a")
           endif()
+      - file: ggml/src/ggml-cuda/ternary/product.cuh
+        site: {kind: declaration, after: bool ternary_launch_decode(}
+        text: bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product product);
+      - file: ggml/src/ggml-cuda/ternary/mul-mat.cu
+        site: {kind: expression, function: ternary_launch, after: "ternary_launch_decode(ctx, p)"}
+        text: " || ternary_launch_prefill(ctx, p)"
       - file: ggml/src/ggml-cuda/mmq.cu
         site: {kind: include, after: mmid.cuh}
         text: '#include "ternary/mul-mat.cuh"'
       - file: ggml/src/ggml-cuda/mmq.cu
         site: {kind: statement, function: ggml_cuda_mul_mat_q, before: GGML_TENSOR_BINARY_OP_LOCALS}
         text: |+
-          if (ggml_cuda_ternary_mul_mat(ctx, src0, src1, ids, dst)) {
+          if (ggml_cuda_ternary_mul_mat(ctx, src0, src1, ids, dst{{ ", fusion" if tree_has("ggml/src/ggml-cuda/mmq.cu", "fusion->gate") }})) {
               return;
           }
 
+  - when: archs | selectattr("compute_capability") | list
+    optional: true
+    message: |
+      CUDA: fuse the nodes around products of {{ type_names }}
+
+      Products that share an input run as one launch, with the norm before them
+      and the bias, residual or GLU after them. Launches, not bytes, limit how
+      fast such small weights generate, and a prompt's input is quantized once.
+    files:
+      - {path: ggml/src/ggml-cuda/ternary/fusion.cuh, template: cuda/fusion.cuh}
+      - {path: ggml/src/ggml-cuda/ternary/fusion.cu, template: cuda/fusion.cu}
+    edits:
+      - file: ggml/src/ggml-cuda/ggml-cuda.cu
+        site: {kind: include, after: ggml-cuda/mmvq.cuh}
+        text: '#include "ggml-cuda/ternary/fusion.cuh"'
+      - file: ggml/src/ggml-cuda/ggml-cuda.cu
+        site: {kind: statement, function: ggml_cuda_graph_evaluate_and_capture, before: "int nodes_to_skip = ggml_cuda_try_fuse"}
+        text: |+
+          if (!ggml_cuda_fusion_disabled() && stream_ctx.concurrent_events.empty()) {
+              if (const int nodes_run = ggml_cuda_ternary_fuse(*cuda_ctx, cgraph, i)) {
+                  i += nodes_run - 1;
+                  continue;
+              }
+          }
+
+      - file: ggml/src/ggml-cuda/ggml-cuda.cu
+        site: {kind: statement, function: ggml_backend_cuda_graph_optimize, after: "const bool disable_fusion = ggml_cuda_fusion_disabled()"}
+        text: |
+
+          if (!disable_fusion) {
+              ggml_cuda_ternary_group_products(cgraph);
+          }

@@ -1,32 +1,36 @@
 #pragma once
 
-// Quantizes activations to int8 with one scale for each block of weights, as the CPU backend does. Needs Ampere or later.
+// Quantizes activations to int8 with one scale for each block of weights, as the CPU backend does.
 
 #include "pipeline.cuh"
 #include "formats.cuh"
 
+#ifdef AMPERE_MMA_AVAILABLE
+
 // A lane's share of the activations that meet one block of weights.
-template <ggml_type type> struct ternary_activations {
+template <ggml_type type>
+struct ternary_activations {
     using format = ternary_format<type>;
 
-    static constexpr int vectors = format::weights/(4*WARP_SIZE);
-    static constexpr int count   = 4*vectors;
-    static_assert(format::weights == count*WARP_SIZE, "a warp must cover a block in whole vectors");
+    static constexpr int vectors = format::weights / (4 * WARP_SIZE);
+    static constexpr int count   = 4 * vectors;
+    static_assert(format::weights == count * WARP_SIZE, "a warp must cover a block in whole vectors");
 
     alignas(16) float values[count];
 
     // Where the quant of each value goes. `place` maps a position in decode_permuted's order to the kernel's layout.
-    template <typename F> static __device__ __forceinline__ void find_offsets(int (&offsets)[count], const F place) {
+    template <typename F>
+    static __device__ __forceinline__ void find_offsets(int (&offsets)[count], const F place) {
 #pragma unroll
         for (int i = 0; i < count; ++i) {
-            offsets[i] = place(format::permuted_position(4*(i/4*WARP_SIZE + threadIdx.x % WARP_SIZE) + i % 4));
+            offsets[i] = place(format::permuted_position(4 * (i / 4 * WARP_SIZE + threadIdx.x % WARP_SIZE) + i % 4));
         }
     }
 
     __device__ __forceinline__ void load(const float * row, const int block) {
 #pragma unroll
         for (int i = 0; i < vectors; ++i) {
-            ((float4 *) values)[i] = ((const float4 *) row)[(block*vectors + i)*WARP_SIZE + threadIdx.x % WARP_SIZE];
+            ((float4 *) values)[i] = ((const float4 *) row)[(block * vectors + i) * WARP_SIZE + threadIdx.x % WARP_SIZE];
         }
     }
 
@@ -34,7 +38,7 @@ template <ggml_type type> struct ternary_activations {
         float sum = 0.0f;
 #pragma unroll
         for (const float value : values) {
-            sum += value*value;
+            sum += value * value;
         }
         return sum;
     }
@@ -57,17 +61,19 @@ template <ggml_type type> struct ternary_activations {
             amax = fmaxf(amax, fabsf(value));
         }
         // Positive floats sort as their bits do. FLT_MIN keeps a block of zeros from dividing by zero.
-        const float scale   = __uint_as_float(__reduce_max_sync(0xFFFFFFFF, __float_as_uint(fmaf(amax, 1.0f/127, FLT_MIN))));
-        const float inverse = 1.0f/scale;
+        const float scale   = __uint_as_float(__reduce_max_sync(0xFFFFFFFF, __float_as_uint(fmaf(amax, 1.0f / 127, FLT_MIN))));
+        const float inverse = 1.0f / scale;
 
-        uint32_t sum = 0u - count*__float_as_uint(rounder);
+        uint32_t sum = 0u - count * __float_as_uint(rounder);
 #pragma unroll
         for (int i = 0; i < count; ++i) {
-            const uint32_t bits = __float_as_uint(fmaf(values[i], inverse, rounder));
+            const uint32_t bits                          = __float_as_uint(fmaf(values[i], inverse, rounder));
             ternary_shared<uint8_t>(quants + offsets[i]) = uint8_t(bits);
             sum += bits;
         }
-        correction = -format::zero_point*int(__reduce_add_sync(0xFFFFFFFF, sum));
+        correction = -format::zero_point * int(__reduce_add_sync(0xFFFFFFFF, sum));
         return scale;
     }
 };
+
+#endif // AMPERE_MMA_AVAILABLE

@@ -3,12 +3,14 @@
 #include "../common.cuh"
 #include "formats.cuh"
 
-template <ggml_type type> static __device__ __forceinline__ const uint8_t * ternary_block(const void * blocks, const int64_t index) {
+template <ggml_type type>
+static __device__ __forceinline__ const uint8_t * ternary_block(const void * blocks, const int64_t index) {
     static_assert(ternary_format<type>::bytes == ggml_cuda_type_traits<type>::bs, "the geometry does not match ggml's block");
-    return (const uint8_t *) blocks + index*ternary_format<type>::bytes;
+    return (const uint8_t *) blocks + index * ternary_format<type>::bytes;
 }
 
-template <ggml_type type> static __device__ __forceinline__ float ternary_scale(const uint8_t * block) {
+template <ggml_type type>
+static __device__ __forceinline__ float ternary_scale(const uint8_t * block) {
     return __half2float(*(const half *) (block + ternary_format<type>::scale_offset));
 }
 

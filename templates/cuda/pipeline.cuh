@@ -6,7 +6,8 @@
 #include "../cp-async.cuh"
 
 // Shared memory goes by 32-bit address, so that stepping through a ring is one addition.
-template <typename T> static __device__ __forceinline__ T & ternary_shared(const uint32_t address) {
+template <typename T>
+static __device__ __forceinline__ T & ternary_shared(const uint32_t address) {
     return *(T *) __cvta_shared_to_generic(address);
 }
 
@@ -20,12 +21,17 @@ static __device__ __forceinline__ uint32_t ternary_uniform(const uint32_t value)
     return __shfl_sync(0xFFFFFFFF, value, 0);
 }
 
-static __device__ __forceinline__ void ternary_sync_threads(const int threads) {
-    asm volatile("bar.sync 1, %0;" :: "r"(threads) : "memory");
+static __device__ __forceinline__ void ternary_sync_threads(const int name, const int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
+// Counts towards a ternary_sync_threads of other warps, without waiting.
+static __device__ __forceinline__ void ternary_signal_threads(const int name, const int threads) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
 static __device__ __forceinline__ void ternary_barrier_init(const uint32_t barrier, const int arrivals) {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(barrier), "r"(arrivals) : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
 // True in one lane of the warp.
@@ -43,23 +49,25 @@ static __device__ __forceinline__ bool ternary_elect() {
 static __device__ __forceinline__ void ternary_barrier_arrive(const uint32_t barrier) {
     __syncwarp();
     if (ternary_elect()) {
-        asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" :: "r"(barrier) : "memory");
+        asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(barrier) : "memory");
     }
 }
 
 // One arrival for this thread, once its cp.async copies have landed.
 static __device__ __forceinline__ void ternary_barrier_arrive_after_copies(const uint32_t barrier) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(barrier) : "memory");
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 static __device__ __forceinline__ void ternary_barrier_wait(const uint32_t barrier, const uint32_t parity) {
 #if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
-    asm volatile("{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra AGAIN; }"
-        :: "r"(barrier), "r"(parity) : "memory");
+    asm volatile("{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra AGAIN; }" ::"r"(barrier), "r"(parity)
+                 : "memory");
 #else
     // test_wait returns at once, and a spinning warp would take issue slots from the working ones.
-    asm volatile("{ .reg .pred p; AGAIN: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p nanosleep.u32 32; @!p bra AGAIN; }"
-        :: "r"(barrier), "r"(parity) : "memory");
+    asm volatile(
+        "{ .reg .pred p; AGAIN: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p nanosleep.u32 32; @!p bra AGAIN; }" ::"r"(barrier),
+        "r"(parity)
+        : "memory");
 #endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
 }
 
@@ -71,8 +79,8 @@ struct ternary_ring {
     uint32_t slot;
     uint32_t parity = 0;
 
-    __device__ ternary_ring(const uint32_t begin, const int slots, const int slot_bytes) :
-        begin(begin), end(begin + slots*slot_bytes), slot_bytes(slot_bytes), slot(begin) {}
+    __device__ ternary_ring(const uint32_t begin, const int slots, const int slot_bytes)
+        : begin(begin), end(begin + slots * slot_bytes), slot_bytes(slot_bytes), slot(begin) {}
 
     __device__ void wait(const int barrier) const { ternary_barrier_wait(slot + barrier, parity); }
 
@@ -103,5 +111,5 @@ static __device__ __forceinline__ const char * ternary_chunk_of(const char * row
 
 // Room for the copy of a row. An odd number of chunks spreads eight rows over all banks.
 static constexpr __host__ __device__ int ternary_row_pitch(const int bytes) {
-    return ((bytes + 2*TERNARY_CHUNK - 3)/TERNARY_CHUNK | 1)*TERNARY_CHUNK;
+    return ((bytes + 2 * TERNARY_CHUNK - 3) / TERNARY_CHUNK | 1) * TERNARY_CHUNK;
 }

@@ -2,21 +2,28 @@
 
 // A matrix product as the tensor-core kernels see it, and the mapping of its rows to tiles that they share.
 //
-// A thread's MMA accumulators cover two rows, a pair. With a gate these are the same row of the weights and of the gate,
+// A thread computes two rows, a pair. With a gate these are the same row of the weights and of the gate,
 // so that the thread can apply the GLU. Without one they are neighbours, so that it can store them together.
 
 #include "../common.cuh"
 #include "formats.cuh"
 
+// Lets a kernel take the address of a parameter without copying it. Older GPUs lack it, and get only stubs.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= GGML_CUDA_CC_VOLTA
+#define TERNARY_GRID_CONSTANT __grid_constant__
+#else
+#define TERNARY_GRID_CONSTANT
+#endif // !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= GGML_CUDA_CC_VOLTA
+
 constexpr int TERNARY_MAX_MATRICES = 3;
 
 struct ternary_matrix {
     const char *  weights;
-    const float * bias;        // or null
-    float *       dst;         // contiguous
+    const float * bias; // or null
+    float *       dst;  // contiguous
     int           rows;
     int           bias_stride; // between columns; 0 if one serves them all
-    int           first_tile;  // INT_MAX if the matrix is absent
+    int           first_part;  // INT_MAX if the matrix is absent
 };
 
 // Each GLU that ggml fuses is a gate times a sigmoid, so one formula without branches serves them all.
@@ -29,29 +36,26 @@ struct ternary_glu {
     __device__ float operator()(float gate, float up) const {
         gate = fminf(gate, limit);
         up   = fmaxf(fminf(up, limit), -limit) + up_offset;
-        return up*gate/(1.0f + expf(-gate*(linear + cubic*gate*gate)));
+        return up * gate / (1.0f + expf(-gate * (linear + cubic * gate * gate)));
     }
 };
 
 // dst = weights * x + bias for each matrix, or glu(gate * x + gate_bias, weights * x + bias) for a single one.
 struct ternary_product {
-    ggml_type      type;
     ternary_matrix matrices[TERNARY_MAX_MATRICES];
-    int            blocks;           // in a row
+    int            blocks; // in a row
     int            row_bytes;
     bool           constant_weights; // no kernel writes them, so they can be read before the previous one has ended
 
-    const char *  gate;              // or null
-    const float * gate_bias;         // or null
+    const char *  gate;      // or null
+    const float * gate_bias; // or null
     ternary_glu   glu;
 
     const float * x;
-    const void *  x_end;
-    bool          overwrites_x;      // a fused dst may lie where x was
-    int           tokens;            // in a channel
+    int           tokens; // in a channel
     int64_t       token_stride;
 
-    const float * norm_weights;      // if not null, x stands for rms_norm(x) * norm_weights
+    const float * norm_weights; // if not null, x stands for rms_norm(x) * norm_weights; constant
     float         norm_eps;
 
     // Dimensions 2 and 3 are flattened into channels. MUL_MAT_ID has a channel of one token for each id.
@@ -60,43 +64,54 @@ struct ternary_product {
     uint3           broadcast[2];
     int64_t         weight_strides[2];
     int64_t         x_strides[2];
-    const int32_t * ids;             // or null
+    const int32_t * ids; // or null
     int             ids_stride;
     int             experts;
 
-    const char * next_weights;       // to be fetched into L2 for a later product
-    int          next_bytes;
+    // For the host only.
+    ggml_type           type;
+    int                 matrix_count;
+    const ggml_tensor * x_tensor;
+    bool                overwrites_x;   // the allocator may put the result of fused nodes where their input was
+    bool                follows_decode; // the previous kernel is probably the decode kernel for one token
 
-    // Numbers the tiles of all matrices in one sequence and returns their count.
-    int number_tiles(const int pairs) {
-        const int tile_rows = gate ? pairs : 2*pairs;
+    int pairs_of(const ternary_matrix & matrix) const { return gate ? matrix.rows : (matrix.rows + 1) / 2; }
 
-        int tiles = 0;
+    // Cuts each matrix into parts(matrix) parts, numbers them all in one sequence, and returns their count.
+    template <typename F>
+    int number_parts(const F parts) {
+        int count = 0;
         for (ternary_matrix & matrix : matrices) {
-            matrix.first_tile = matrix.rows ? tiles : INT_MAX;
-            tiles += (matrix.rows + tile_rows - 1)/tile_rows;
+            matrix.first_part = matrix.rows ? count : INT_MAX;
+            count += matrix.rows ? parts(matrix) : 0;
         }
-        return tiles;
+        return count;
     }
+
+    int number_tiles(const int pairs) {
+        return number_parts([&](const ternary_matrix & matrix) { return (pairs_of(matrix) + pairs - 1) / pairs; });
+    }
+
+    __device__ int matrix_of(const int part) const { return (part >= matrices[1].first_part) + (part >= matrices[2].first_part); }
 
     __device__ const float * channel_x(const int channel) const {
         const uint2 i = fast_div_modulo(channel, ne2);
-        return x + i.y*x_strides[0] + i.x*x_strides[1];
+        return x + i.y * x_strides[0] + i.x * x_strides[1];
     }
 
     // Negative for a slot that is skipped, and whose result is zero.
     __device__ int channel_expert(const int channel) const {
         const uint2 i = fast_div_modulo(channel, ne2);
-        return ids[i.x*ids_stride + i.y];
+        return ids[i.x * ids_stride + i.y];
     }
 
     // In bytes from the start of a matrix.
     __device__ int64_t channel_weights(const int channel) const {
         if (ids) {
-            return max(channel_expert(channel), 0)*weight_strides[0];
+            return max(channel_expert(channel), 0) * weight_strides[0];
         }
         const uint2 i = fast_div_modulo(channel, ne2);
-        return fastdiv(i.y, broadcast[0])*weight_strides[0] + fastdiv(i.x, broadcast[1])*weight_strides[1];
+        return fastdiv(i.y, broadcast[0]) * weight_strides[0] + fastdiv(i.x, broadcast[1]) * weight_strides[1];
     }
 };
 
@@ -105,28 +120,29 @@ struct ternary_columns {
     int first;
     int left; // from the first to the end of its channel
 
-    static constexpr __device__ int offset(const int i) { return i/2*8 + i % 2; }
+    static constexpr __device__ int offset(const int i) { return i / 2 * 8 + i % 2; }
 
     __device__ bool has(const int i) const { return offset(i) < left; }
 };
 
-// One pair of rows of a tile.
-template <int pairs> struct ternary_pair {
+// One pair of rows.
+struct ternary_pair {
     const ternary_product & p;
     const ternary_matrix &  matrix;
     const int               row;
 
-    __device__ ternary_pair(const ternary_product & p, const int tile, const int pair) :
-        p(p),
-        matrix(p.matrices[(tile >= p.matrices[1].first_tile) + (tile >= p.matrices[2].first_tile)]),
-        row(((tile - matrix.first_tile)*pairs + pair)*rows_to_next()) {}
+    __device__ ternary_pair(const ternary_product & p, const int matrix, const int pair)
+        : p(p), matrix(p.matrices[matrix]), row(pair * rows_to_next()) {}
 
     __device__ int rows_to_next() const { return p.gate ? 1 : 2; }
+
+    // Counting this one, and only those that have a row on that side.
+    __device__ int pairs_left(const int side) const { return p.gate ? matrix.rows - row : (matrix.rows - row - side + 1) >> 1; }
 
     __device__ int row_of(const int side) const { return p.gate ? row : row + side; }
 
     __device__ const char * weights(const int side) const {
-        return (p.gate && side ? p.gate : matrix.weights) + int64_t(row_of(side))*p.row_bytes;
+        return (p.gate && side ? p.gate : matrix.weights) + int64_t(row_of(side)) * p.row_bytes;
     }
 
     template <int count, typename columns_t>
@@ -135,9 +151,8 @@ template <int pairs> struct ternary_pair {
         for (int side = 0; side < 2; ++side) {
             const float * bias = p.gate && side ? p.gate_bias : matrix.bias;
             if (bias) {
-                for_each_column<count>(bias, matrix.bias_stride, side, columns, [&](const float * at, const int i) {
-                    (side ? values[i].y : values[i].x) = *at;
-                });
+                for_each_column<count>(bias, matrix.bias_stride, side, columns,
+                                       [&](const float * at, const int i) { (side ? values[i].y : values[i].x) = *at; });
             }
         }
     }
@@ -161,14 +176,15 @@ template <int pairs> struct ternary_pair {
 
   private:
     template <int count, typename T, typename columns_t, typename F>
-    __device__ __forceinline__ void for_each_column(T * data, const int stride, const int side, const columns_t columns, const F visit) const {
+    __device__ __forceinline__ void for_each_column(T * data, const int stride, const int side, const columns_t columns,
+                                                    const F visit) const {
         if (row_of(side) >= matrix.rows) {
             return;
         }
-        const char * first = (const char *) (data + int64_t(columns.first)*stride + row_of(side));
+        const char * first = (const char *) (data + int64_t(columns.first) * stride + row_of(side));
 #pragma unroll
         for (int i = 0; i < count; ++i) {
-            T * at = (T *) (first + uint64_t(uint32_t(columns.offset(i)))*uint32_t(stride*sizeof(float)));
+            T * at = (T *) (first + uint64_t(uint32_t(columns.offset(i))) * uint32_t(stride * sizeof(float)));
             if (columns.has(i)) {
                 visit(at, i);
             }
@@ -176,6 +192,5 @@ template <int pairs> struct ternary_pair {
     }
 };
 
-// Each returns false, having launched nothing, if the device, the build or the product does not suit its kernel.
+// A launcher returns false, having launched nothing, if the device, the build or the product does not suit its kernel.
 bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product product);
-bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product product);

@@ -14,9 +14,11 @@ struct ternary_routes {
 
 // The order within an expert varies from run to run. Results do not, since no column's sum depends on its neighbours.
 __launch_bounds__(TERNARY_ROUTING_THREADS)
-static __global__ void ternary_route(const __grid_constant__ ternary_product p, const ternary_routes routes, const int batches, const int width) {
+static __global__ void ternary_route(const TERNARY_GRID_CONSTANT ternary_product p, const ternary_routes routes, const int batches,
+                                     const int width) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
     __shared__ int counts[TERNARY_ROUTING_THREADS];
-    __shared__ int warp_batches[TERNARY_ROUTING_THREADS/WARP_SIZE];
+    __shared__ int warp_batches[TERNARY_ROUTING_THREADS / WARP_SIZE];
 
     ggml_cuda_pdl_lc();
     counts[threadIdx.x] = 0;
@@ -31,10 +33,10 @@ static __global__ void ternary_route(const __grid_constant__ ternary_product p, 
     __syncthreads();
 
     // Each thread is now an expert.
-    const int warp  = threadIdx.x/WARP_SIZE;
+    const int warp  = threadIdx.x / WARP_SIZE;
     const int lane  = threadIdx.x % WARP_SIZE;
     const int count = counts[threadIdx.x];
-    const int own   = (count + width - 1)/width;
+    const int own   = (count + width - 1) / width;
 
     int end = warp_prefix_inclusive_sum(own);
     if (lane == WARP_SIZE - 1) {
@@ -49,16 +51,20 @@ static __global__ void ternary_route(const __grid_constant__ ternary_product p, 
     for (int batch = warp_reduce_sum(warp_batches[lane]) + threadIdx.x; batch < batches; batch += TERNARY_ROUTING_THREADS) {
         routes.batch_experts[batch] = -1;
     }
-    for (int place = threadIdx.x; place < batches*width; place += TERNARY_ROUTING_THREADS) {
+    for (int place = threadIdx.x; place < batches * width; place += TERNARY_ROUTING_THREADS) {
         routes.batch_columns[place] = -1;
     }
-    counts[threadIdx.x] = (end - own)*width;
+    counts[threadIdx.x] = (end - own) * width;
     __syncthreads();
 
 #pragma unroll 4
     for (int column = threadIdx.x; column < p.channels; column += TERNARY_ROUTING_THREADS) {
-        const int place = atomicAdd(&counts[max(p.channel_expert(column), 0)], 1);
+        const int place             = atomicAdd(&counts[max(p.channel_expert(column), 0)], 1);
         routes.places[column]       = place;
         routes.batch_columns[place] = column;
     }
+#else
+    GGML_UNUSED_VARS(p, routes, batches, width);
+    NO_DEVICE_CODE;
+#endif // __CUDA_ARCH_FEAT_SM90_ALL
 }

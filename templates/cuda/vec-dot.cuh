@@ -3,38 +3,47 @@
 #include "../vecdotq.cuh"
 #include "dequantize.cuh"
 
+// A lane's activations are five times the bytes of its weights, so several rows share each load of them.
+constexpr int TERNARY_MMVQ_ROWS = 4;
+
 // One lane's quarter of block kbx. MMVQ steps iqs by the vec_dot ratio, which is the number of words that a lane decodes.
 template <ggml_type type>
-static __device__ __forceinline__ float vec_dot_ternary_q8_1(
-        const void * __restrict__ vbq, const block_q8_1 * __restrict__ bq8_1, const int & kbx, const int & iqs) {
+static __device__ __forceinline__ float vec_dot_ternary_q8_1(const void * __restrict__ vbq, const block_q8_1 * __restrict__ bq8_1,
+                                                             const int & kbx, const int & iqs) {
     using format = ternary_format<type>;
 
-    constexpr int words_per_q8_1   = QI8_1/TERNARY_LANES;
-    constexpr int minus_zero_point = int(uint8_t(-format::zero_point)*0x01010101u);
+    constexpr int words_per_q8_1   = QI8_1 / TERNARY_LANES;
+    constexpr int minus_zero_point = int(uint8_t(-format::zero_point) * 0x01010101u);
 
     const uint8_t * block = ternary_block<type>(vbq, kbx);
-    const int       lane  = iqs/format::words;
+    const int       lane  = iqs / format::words;
 
     uint32_t digits[format::words];
     format::decode(block, lane, digits);
 
     float sum = 0.0f;
 #pragma unroll
-    for (int i = 0; i < format::words/words_per_q8_1; ++i) {
+    for (int i = 0; i < format::words / words_per_q8_1; ++i) {
         int u[words_per_q8_1];
 
         // Q8_1's own sum is FP16 and can overflow. This one is exact, and the rows of a CUDA block share it.
         int sumi = 0;
 #pragma unroll
         for (int j = 0; j < words_per_q8_1; ++j) {
-            u[j] = get_int_b4(bq8_1[i].qs, j*TERNARY_LANES + lane);
+            u[j] = get_int_b4(bq8_1[i].qs, j * TERNARY_LANES + lane);
             sumi = ggml_cuda_dp4a(minus_zero_point, u[j], sumi);
         }
 #pragma unroll
         for (int j = 0; j < words_per_q8_1; ++j) {
-            sumi = ggml_cuda_dp4a(digits[i*words_per_q8_1 + j], u[j], sumi);
+            sumi = ggml_cuda_dp4a(digits[i * words_per_q8_1 + j], u[j], sumi);
         }
-        sum += __low2float(bq8_1[i].ds)*sumi;
+        sum += __low2float(bq8_1[i].ds) * sumi;
     }
-    return ternary_scale<type>(block)*sum;
+    return ternary_scale<type>(block) * sum;
+}
+
+// MMVQ reads all rows of a CUDA block, also those after a matrix's last. This factor sends ternary types to the first instead.
+template <ggml_type type>
+static __device__ __forceinline__ int ternary_has_row(const int row0, const int i, const uint32_t nrows) {
+    return !ggml_cuda_is_ternary(type) || i == 0 || uint32_t(row0 + i) < nrows;
 }

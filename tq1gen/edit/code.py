@@ -1,11 +1,11 @@
-"""Sites in C++: includes, declarations and the statements of a function."""
+"""Sites in C++: includes, declarations, and the statements and expressions of a function."""
 
 import re
 
 from tree_sitter import Node
 
-from tq1gen.edit.source import Place, Source, ancestors, text_of
-from tq1gen.spec.sites import DeclarationSite, IncludeSite, StatementSite
+from tq1gen.edit.source import Place, Source, ancestors, text_of, token_pattern
+from tq1gen.spec.sites import DeclarationSite, ExpressionSite, IncludeSite, StatementSite
 
 _CONDITIONALS = {"preproc_if", "preproc_ifdef", "preproc_elif", "preproc_else"}
 _FILE_SCOPES = {"translation_unit", "declaration_list", *_CONDITIONALS}
@@ -16,6 +16,8 @@ def function_bodies(source: Source, name: str) -> list[Node]:
     """The bodies of all functions with this name. Prototypes and calls have none."""
     bodies = []
     for token in source.tokens(f"{name}("):
+        if token.parent and token.parent.type == "call_expression":  # such as one in a kernel's launch bounds
+            continue
         for node in ancestors(token):
             if body := node.child_by_field_name("body"):
                 if node.type == "function_definition" and token.end_byte <= body.start_byte:
@@ -57,6 +59,25 @@ def declaration_places(source: Source, site: DeclarationSite) -> list[Place]:
 
 def statement_places(source: Source, site: StatementSite) -> list[Place]:
     return [_statement_place(source, site, function) for function in site.function]
+
+
+def expression_places(source: Source, site: ExpressionSite) -> list[Place]:
+    """Within a line, after each occurrence of the tokens."""
+    ends = [
+        match.end()
+        for body in function_bodies(source, site.function)
+        for token in source.tokens(site.after, body)
+        if (match := token_pattern(site.after).match(source.data, token.start_byte))
+    ]
+    source.expect(min(len(ends), 1), f"expression `{site.after}` in {site.function}")
+
+    def place(end: int) -> Place:
+        return Place(
+            lambda text: source.replace(end, end, text),
+            lambda text: token_pattern(text).match(source.data[end:].lstrip()) is not None,
+        )
+
+    return [place(end) for end in ends]
 
 
 def _statement_place(source: Source, site: StatementSite, function: str) -> Place:

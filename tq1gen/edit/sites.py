@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from tq1gen.edit.code import declaration_places, include_places, statement_places
+from tq1gen.edit.code import declaration_places, expression_places, include_places, statement_places
 from tq1gen.edit.lists import element_places
 from tq1gen.edit.mmq_tables import mmq_row_places
 from tq1gen.edit.scripts import cmake_places, heading_places
@@ -43,6 +43,8 @@ def _find(source: Source, site: sites.Site, archs: Sequence[Arch]) -> list[Place
             return declaration_places(source, site)
         case sites.StatementSite():
             return statement_places(source, site)
+        case sites.ExpressionSite():
+            return expression_places(source, site)
         case sites.ElementSite():
             return element_places(source, site)
         case sites.CmakeSite():

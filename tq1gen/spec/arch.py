@@ -85,6 +85,11 @@ class Arch(Spec):
     @model_validator(mode="after")
     def _kernels_know_their_gpus(self) -> "Arch":
         for key in ("decode", "prefill"):
-            if getattr(self, key) and not self.compute_capability:
+            if not (tiles := getattr(self, key)):
+                continue
+            if not self.compute_capability:
                 raise SpecFault(f"`{key}` needs `compute_capability`, which says on which GPUs it runs", key)
+            for capability in (self.compute_capability.min, self.compute_capability.max):
+                if capability not in tiles.capabilities:
+                    raise SpecFault(f"compute capability {capability} lacks instructions that `{key}` needs", key)
         return self

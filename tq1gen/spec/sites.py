@@ -49,6 +49,12 @@ class StatementSite(_BesideSite):
     at: Literal["start"] | None = None
 
 
+class ExpressionSite(Spec):
+    kind: Literal["expression"]
+    function: str
+    after: str
+
+
 class CmakeSite(_BesideSite):
     kind: Literal["cmake"]
 
@@ -70,6 +76,14 @@ class MmqRowsSite(Spec):
 
 
 Site = Annotated[
-    CaseSite | IncludeSite | DeclarationSite | StatementSite | CmakeSite | ElementSite | HeadingSite | MmqRowsSite,
+    CaseSite
+    | IncludeSite
+    | DeclarationSite
+    | StatementSite
+    | ExpressionSite
+    | CmakeSite
+    | ElementSite
+    | HeadingSite
+    | MmqRowsSite,
     Field(discriminator="kind"),
 ]

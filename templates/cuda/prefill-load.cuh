@@ -1,0 +1,98 @@
+#pragma once
+
+// The warps of the prefill kernel that fill its stages.
+
+#include "prefill-layout.cuh"
+#include "wgmma.cuh"
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+// Four lanes copy a row. A thread's rows are a multiple of 8 apart, so they have the same skew.
+template <ggml_type type, int width>
+static __device__ __forceinline__ void ternary_prefill_load_weights(const ternary_product & p, const ternary_prefill_grid & grid,
+                                                                    ternary_ring ring, const int thread) {
+    using format = ternary_format<type>;
+    using stage  = ternary_prefill_stage<type, width>;
+
+    constexpr int lanes          = 4;
+    constexpr int pairs_per_pass = TERNARY_WARPGROUP / 2 / lanes;
+    constexpr int passes         = TERNARY_PREFILL_PAIRS / pairs_per_pass;
+
+    const int      side  = thread / (TERNARY_WARPGROUP / 2);
+    const int      first = thread % lanes * TERNARY_CHUNK;
+    const uint32_t dst   = offsetof(stage, rows) + (side * TERNARY_PREFILL_PAIRS + thread / lanes % pairs_per_pass) * stage::pitch + first;
+
+    if (!p.constant_weights || p.ids) {
+        ggml_cuda_pdl_sync();
+    }
+
+    for (int index = blockIdx.x; index < grid.jobs; index += gridDim.x) {
+        const ternary_prefill_job<width> job(p, grid, index);
+        if (!job.exists(p, grid)) {
+            break;
+        }
+        const ternary_pair pair = job.pair(p, thread / lanes % pairs_per_pass);
+
+        // A pass beyond the last row repeats the first, which is cheaper than a check in every step.
+        const int rows_left = pair.matrix.rows - pair.row_of(side);
+        uint32_t  pass_offsets[passes];
+#pragma unroll
+        for (int pass = 0; pass < passes; ++pass) {
+            const int rows     = pass * pairs_per_pass * pair.rows_to_next();
+            pass_offsets[pass] = rows < rows_left ? rows * p.row_bytes : 0;
+        }
+        const int    bytes = rows_left > 0 ? format::bytes - first : -TERNARY_CHUNK;
+        const char * block = pair.weights(side) + job.weights_offset(p, grid) + job.begin * format::bytes;
+
+#pragma unroll 1
+        for (int step = job.begin; step < job.end; ++step, block += format::bytes, ring.advance()) {
+            ring.wait_for_last_round(offsetof(stage, consumed));
+#pragma unroll
+            for (int offset = 0; offset < stage::pitch; offset += lanes * TERNARY_CHUNK) {
+                if (offset < ternary_skew(block) + bytes) {
+#pragma unroll
+                    for (int pass = 0; pass < passes; ++pass) {
+                        const char * src = ternary_chunk_of(block + first) + pass_offsets[pass];
+                        cp_async_cg_16<128>(ring.slot + dst + pass * pairs_per_pass * stage::pitch + offset, src + offset);
+                    }
+                }
+            }
+            ternary_barrier_arrive_after_copies(ring.slot + offsetof(stage, loaded));
+        }
+        ring.wait_for_last_round(offsetof(stage, consumed));
+        ternary_barrier_arrive_after_copies(ring.slot + offsetof(stage, loaded));
+        ring.advance();
+    }
+    cp_async_wait_all();
+}
+
+template <ggml_type type, int width>
+static __device__ __forceinline__ void ternary_prefill_load_activations(const ternary_product & p, const ternary_prefill_grid & grid,
+                                                                        ternary_ring ring) {
+    using operand = ternary_operand<type, width>;
+    using stage   = ternary_prefill_stage<type, width>;
+
+    ggml_cuda_pdl_sync();
+
+    for (int index = blockIdx.x; index < grid.jobs; index += gridDim.x) {
+        const ternary_prefill_job<width> job(p, grid, index);
+        if (!job.exists(p, grid)) {
+            break;
+        }
+        ring.wait_for_last_round(offsetof(stage, consumed));
+        ring.arrive(offsetof(stage, loaded));
+        ring.advance();
+
+        const operand * src = (const operand *) grid.operands + int64_t(job.batch) * p.blocks + job.begin;
+#pragma unroll 1
+        for (int step = job.begin; step < job.end; ++step, ++src, ring.advance()) {
+            ring.wait_for_last_round(offsetof(stage, consumed));
+            if (ternary_elect()) {
+                ternary_fence_async(); // or the copy overtakes reads of the stage that are still queued
+                ternary_bulk_copy(ring.slot, src, sizeof(operand), ring.slot + offsetof(stage, loaded));
+            }
+        }
+    }
+}
+
+#endif // __CUDA_ARCH_FEAT_SM90_ALL
