@@ -1,0 +1,34 @@
+# What `tq1gen inspect` knows of the pinned llama.cpp. tests/test_inspect_upstream.py compares it with the source.
+
+# Types that releases of the gguf package lack, or give another size.
+types:
+  - {name: Q8_1, id: 9, weights: 32, bytes: 36}
+  - {name: Q2_0, id: 42, weights: 64, bytes: 18}
+  - {name: F8_E4M3, id: 43, weights: 1, bytes: 1}
+
+# Types that files in circulation have, but llama.cpp does not.
+fork_types:
+  - {name: PQ2_0, id: 142, weights: 128, bytes: 34, fork: "PrismML's fork"}
+  - {name: PTQ1_0, id: 143, weights: 128, bytes: 28, fork: "PrismML's fork"}
+
+# The weight types that ggml_backend_cuda_device_supports_op accepts.
+cuda:
+  mul_mat: [F32, F16, BF16, F8_E4M3, Q1_0, Q2_0, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, MXFP4, NVFP4, Q2_K, Q3_K, Q4_K, Q5_K,
+            Q6_K, Q8_K, IQ1_M, IQ1_S, IQ2_S, IQ2_XS, IQ2_XXS, IQ3_S, IQ3_XXS, IQ4_NL, IQ4_XS]
+  get_rows: [F32, F16, BF16, F8_E4M3, I32, Q1_0, Q2_0, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
+             IQ1_M, IQ1_S, IQ2_S, IQ2_XS, IQ2_XXS, IQ3_S, IQ3_XXS, IQ4_XS]
+  get_rows_if_multiple_of: {IQ4_NL: 256, MXFP4: 256}
+
+# Tensors by their names in llama-arch.cpp. Those of the input layer always stay on the CPU.
+input_tensors: [token_embd, position_embd, token_types, value_embd, per_layer_token_embd, mask_embd,
+                masked_embd_centroids, masked_embd_ordering]
+# The other tensors that are read with GET_ROWS.
+lookup_tensors: [blk.%d.attn_compressor_ape, blk.%d.indexer_compressor_ape, blk.%d.ffn_gate_tid2eid,
+                 blk.%d.ffn_exp_embd, blk.%d.nextn.embed_tokens, dec.blk.%d.attn_rel_b, enc.blk.%d.attn_rel_b,
+                 markov_w1, selector_predecessor, selector_successor]
+
+# Architectures that get their logits from the input embedding itself, where the others load a copy of it.
+multiply_by_input_embedding: [bitnet]
+
+# The metadata of a model whose weights are stored rotated.
+rotation_prefix: prism.hadamard.

@@ -1,0 +1,27 @@
+"""The command that explains a model file."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tq1gen.cli import options
+
+
+def inspect(
+    model: Annotated[Path, typer.Argument(metavar="MODEL.gguf", help="A model, or any part of a split one.")],
+    formats: options.Formats = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say which tensors run on the GPU with and without the series, and why."""
+    from tq1gen.inspect.report import inspect_model
+    from tq1gen.inspect.terminal import print_report
+    from tq1gen.spec import select
+
+    report = inspect_model(model, select(formats or ()).formats)
+    if as_json:
+        print(json.dumps(asdict(report), indent=2))
+    else:
+        print_report(report)

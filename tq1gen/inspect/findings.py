@@ -1,0 +1,123 @@
+"""Why a model does not load, talks nonsense or is slow, in that order."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from gguf import GGMLQuantizationType
+
+from tq1gen.inspect.model import Model, Tensor
+from tq1gen.inspect.placement import Placement
+from tq1gen.inspect.upstream import Upstream
+from tq1gen.spec import Format
+from tq1gen.spec.catalog import shipped
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    tensors: tuple[str, ...] = ()
+
+
+def diagnose(
+    model: Model, placed: Sequence[tuple[Tensor, Placement]], upstream: Upstream, formats: Sequence[Format]
+) -> list[Finding]:
+    matrices = [tensor for tensor, placement in placed if placement.role == "matrix"]
+    return [
+        *_refusals(model.tensors),
+        *_rotation(model, upstream.rotation_prefix),
+        *_missing_kernels(placed),
+        *_unfit_rows(matrices, formats),
+    ]
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def _refusals(tensors: Sequence[Tensor]) -> Iterator[Finding]:
+    for (type_id, block), group in group_by(tensors, lambda tensor: (tensor.type_id, tensor.block)).items():
+        if block is None:
+            message = (
+                f"The pinned llama.cpp has no type {type_id} and refuses the file. "
+                "Use the newer llama.cpp or the fork that wrote it."
+            )
+            yield Finding("unknown_type", message, _names(group))
+            continue
+        if block.fork:
+            message = (
+                f"Type {type_id} is {block.name} of {block.fork}. Run it there: llama.cpp itself refuses the file."
+            )
+            yield Finding("fork_type", message, _names(group))
+        if ragged := [tensor for tensor in group if tensor.is_ragged]:
+            message = (
+                f"Rows of {_rows(ragged)} weights are not a multiple of {block.name}'s block of {block.weights}, "
+                "so llama.cpp refuses the file. Quantize the original again with llama-quantize."
+            )
+            yield Finding("ragged_rows", message, _names(ragged))
+        if misplaced := [tensor for tensor in group if tensor.misplaced]:
+            message = (
+                f"{block.name} has {block.weights} weights in {block.bytes} bytes, but the file lays it out otherwise, "
+                f"so llama.cpp refuses it. It is damaged, or from a fork where type {type_id} means something else."
+            )
+            yield Finding("wrong_size", message, _names(misplaced))
+
+
+def _rotation(model: Model, prefix: str) -> Iterator[Finding]:
+    if not any(key.startswith(prefix) for key in model.metadata):
+        return
+    version_key = f"{prefix}version"
+    outlook = (
+        "The pinned llama.cpp applies it or refuses the file; an older tree ignores it, with or without the series."
+        if version_key in model.metadata
+        else f"llama.cpp applies it only if `{version_key}` is set, and this file lacks that key."
+    )
+    yield Finding(
+        "rotated_weights",
+        f"The weights are stored rotated (`{prefix}*`), and give plausible nonsense in a runtime that does not "
+        f"apply the same rotation to the activations. {outlook}",
+    )
+
+
+def _missing_kernels(placed: Sequence[tuple[Tensor, Placement]]) -> Iterator[Finding]:
+    stranded = [tensor for tensor, placement in placed if placement.lacks_kernel]
+    for name, group in group_by(stranded, lambda tensor: tensor.type_name).items():
+        remedy = (
+            f"Add one with `tq1gen apply --format {name.lower()}`."
+            if name.lower() in shipped(Format)
+            else "Use another type or, if it is a ternary one, give its spec to --format."
+        )
+        yield Finding("no_kernel", f"{name} has no CUDA kernel even with the series. {remedy}", _names(group))
+    if gained := [tensor for tensor, place in placed if (place.without_series, place.with_series) == ("CPU", "GPU")]:
+        names = ", ".join(sorted({tensor.type_name for tensor in gained}))
+        message = f"Without the series, {names} stays on the CPU whatever -ngl says. Run `tq1gen apply` and build."
+        yield Finding("needs_series", message, _names(gained))
+
+
+def _unfit_rows(matrices: Sequence[Tensor], formats: Sequence[Format]) -> Iterator[Finding]:
+    # Among narrower matrices, a float32 one is a router or a convolution, which nobody quantizes.
+    candidates = [tensor for tensor in matrices if tensor.type_id != GGMLQuantizationType.F32] or matrices
+    for format in formats:
+        name = format.name.upper()
+        if unfit := [tensor for tensor in candidates if tensor.row % format.weights and tensor.type_name != name]:
+            stored = ", ".join(sorted({tensor.type_name for tensor in unfit}))
+            message = (
+                f"Rows of {_rows(unfit)} weights are not a multiple of {name}'s block of {format.weights}, so "
+                f"llama-quantize gives those matrices another type. Here they are {stored}."
+            )
+            yield Finding("unfit_rows", message, _names(unfit))
+
+
+def _names(tensors: Iterable[Tensor]) -> tuple[str, ...]:
+    return tuple(tensor.name for tensor in tensors)
+
+
+def _rows(tensors: Iterable[Tensor]) -> str:
+    return ", ".join(map(str, sorted({tensor.row for tensor in tensors})))

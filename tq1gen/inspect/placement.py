@@ -1,0 +1,78 @@
+"""Where llama.cpp puts each tensor when all layers are offloaded, with the series and without it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from gguf import MODEL_TENSOR, TENSOR_NAMES
+
+from tq1gen.inspect.model import Model, Tensor
+from tq1gen.inspect.upstream import Upstream
+
+Device = Literal["GPU", "CPU", "refused"]
+Role = Literal["matrix", "vector", "lookup", "input", "tied output"]
+
+_EMBEDDING, _OUTPUT, _OUTPUT_NORM = (
+    f"{TENSOR_NAMES[tensor]}.weight"
+    for tensor in (MODEL_TENSOR.TOKEN_EMBD, MODEL_TENSOR.OUTPUT, MODEL_TENSOR.OUTPUT_NORM)
+)
+
+
+@dataclass(frozen=True)
+class Placement:
+    role: Role
+    without_series: Device
+    with_series: Device
+    reason: str
+    lacks_kernel: bool = False  # even with the series
+
+
+def place_tensors(model: Model, upstream: Upstream, series_types: Collection[str]) -> list[tuple[Tensor, Placement]]:
+    """An embedding that is also the output matrix is listed for each of its uses."""
+    uses = [(tensor, _role(tensor, upstream)) for tensor in model.tensors]
+    by_name = {tensor.name: tensor for tensor in model.tensors}
+    # Encoders have no output matrix either, but they also lack its norm.
+    if _EMBEDDING in by_name and _OUTPUT_NORM in by_name and _OUTPUT not in by_name:
+        uses.append((by_name[_EMBEDDING], "tied output"))
+    return [(tensor, _place(tensor, role, model, upstream, tensor.type_name in series_types)) for tensor, role in uses]
+
+
+def _role(tensor: Tensor, upstream: Upstream) -> Role:
+    pattern = re.sub(r"\.\d+\.", ".%d.", tensor.name).removesuffix(".weight")
+    if pattern in upstream.input_tensors:
+        return "input"
+    if pattern in upstream.lookup_tensors:
+        return "lookup"
+    return "matrix" if len(tensor.shape) > 1 and not tensor.name.endswith(".bias") else "vector"
+
+
+def _place(tensor: Tensor, role: Role, model: Model, upstream: Upstream, in_series: bool) -> Placement:
+    if tensor.block is None:
+        return Placement(role, "refused", "refused", "unknown type")
+    if tensor.is_ragged:
+        return Placement(role, "refused", "refused", "rows end within a block")
+    if tensor.misplaced:
+        return Placement(role, "refused", "refused", "its size does not fit its type")
+    placement = _place_loaded(tensor, role, model, upstream, in_series)
+    if fork := tensor.block.fork:
+        return Placement(role, "refused", placement.with_series if in_series else "refused", f"loads only in {fork}")
+    return placement
+
+
+def _place_loaded(tensor: Tensor, role: Role, model: Model, upstream: Upstream, in_series: bool) -> Placement:
+    if role == "input":
+        return Placement(role, "CPU", "CPU", "always kept on the CPU")
+    if role == "tied output" and model.architecture in upstream.multiply_by_input_embedding:
+        return Placement(role, "CPU", "CPU", f"{model.architecture} uses the input's copy")
+    if role == "vector":
+        return Placement(role, "GPU", "GPU", "goes with its layer")
+    if role == "lookup":
+        has_kernel = upstream.cuda.can_get_rows(tensor.type_name, tensor.row)
+    else:
+        has_kernel = tensor.type_name in upstream.cuda.mul_mat
+    if has_kernel:
+        return Placement(role, "GPU", "GPU", "llama.cpp has a kernel")
+    if in_series:
+        return Placement(role, "CPU", "GPU", "the series adds a kernel")
+    return Placement(role, "CPU", "CPU", "no CUDA kernel", lacks_kernel=True)
