@@ -18,8 +18,8 @@ provenance: "{{ 1 / 0 }} \\n*/ \u00e9"
 mmq:
   table: cdna
   tiles:
-    - {tokens: [16], rows: 96, threads: 192, occupancy: 3, fallback: true}
-    - {tokens: [16], rows: 96, threads: 192, occupancy: 3}
+    - {tokens: [16], rows: 64, threads: 256, occupancy: 3, fallback: true}
+    - {tokens: [16], rows: 64, threads: 256, occupancy: 3}
 """
 
 
@@ -84,7 +84,7 @@ def test_new_specs_replace_the_series_and_are_kept(clone, git, arch, tmp_path):
     count = git(clone, "rev-list", "--count", "HEAD")
     assert apply(clone, archs=[arch]).state == "replaced"
     assert git(clone, "rev-list", "--count", "HEAD") == count
-    assert "GGML_TYPE_TQ1_0, 192, 3," in (clone / "ggml/src/ggml-cuda/mmq-config-cdna.cuh").read_text()
+    assert "GGML_TYPE_TQ1_0, 256, 3, 64," in (clone / "ggml/src/ggml-cuda/mmq-config-cdna.cuh").read_text()
     (tmp_path / "mine.yaml").unlink()
     assert apply(clone).state == "current"
 

@@ -94,6 +94,13 @@ def test_a_table_gets_its_architectures_rows_or_else_its_own(make):
     assert b"CASE(N, 512, 16);\n" in change.files["mmq-config-two.cuh"]
 
 
+def test_a_tile_with_threads_that_the_kernel_cannot_map_is_refused(make):
+    with pytest.raises(
+        InputError, match=r"`mine`: in mmq-config-two\.cuh, an MMQ tile of 32 rows takes 128 threads, not 64"
+    ):
+        make({"edits": [ROWS]}, archs=(arch_for("two"),))
+
+
 def test_rows_for_a_table_that_the_tree_lacks_are_reported(make):
     assert "no MMQ table `tow`" in make({"edits": [ROWS]}, archs=(arch_for("tow"),))[1][0]
 

@@ -267,9 +267,7 @@ patches:
 
           # wgmma needs sm_90a, whose code no later chip runs. One file gets it on top of the list, and the driver prefers it to sm_90.
           if (CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)(90|all)")
-              set(GGML_TERNARY_PREFILL "${CMAKE_CURRENT_LIST_DIR}/prefill.cu")
-              set_property(SOURCE ${GGML_TERNARY_PREFILL} PROPERTY COMPILE_DEFINITIONS GGML_CUDA_TERNARY_WGMMA)
-              set_property(SOURCE ${GGML_TERNARY_PREFILL} PROPERTY COMPILE_OPTIONS "--generate-code=arch=compute_90a,code=sm_90a")
+              set_property(SOURCE "${CMAKE_CURRENT_LIST_DIR}/prefill.cu" PROPERTY COMPILE_OPTIONS "--generate-code=arch=compute_90a,code=sm_90a")
           endif()
       - file: ggml/src/ggml-cuda/ternary/product.cuh
         site: {kind: declaration, after: bool ternary_launch_decode(}

@@ -58,7 +58,7 @@ struct ternary_activations {
         float amax = 0.0f;
 #pragma unroll
         for (const float value : values) {
-            amax = fmaxf(amax, fabsf(value));
+            asm("max.NaN.f32 %0, %0, %1;" : "+f"(amax) : "f"(fabsf(value))); // fmaxf would hide a NaN from the result
         }
         // Positive floats sort as their bits do. FLT_MIN keeps a block of zeros from dividing by zero.
         const float scale   = __uint_as_float(__reduce_max_sync(0xFFFFFFFF, __float_as_uint(fmaf(amax, 1.0f / 127, FLT_MIN))));

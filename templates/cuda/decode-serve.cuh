@@ -80,6 +80,7 @@ class ternary_decode_server {
                     ternary_sync_threads(TERNARY_BARRIERS_READY, TERNARY_DECODE_THREADS);
                 }
                 ternary_barrier_arrive_after_copies(ring.slot + TERNARY_SLOT_LOADED);
+                ring.arrive(TERNARY_SLOT_LOADED); // for the sums that this thread has read, which the workers may now overwrite
             }
         }
     }

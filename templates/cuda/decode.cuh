@@ -101,8 +101,8 @@ static __global__ void ternary_decode(const TERNARY_GRID_CONSTANT ternary_produc
     // A warp can set up only one barrier at a time.
     if (warp < l.slots && ternary_elect()) {
         const uint32_t slot = ring.begin + warp * l.slot_bytes;
-        ternary_barrier_init(slot + TERNARY_SLOT_LOADED, TERNARY_DECODE_SERVERS * WARP_SIZE);
-        ternary_barrier_init(slot + TERNARY_SLOT_CONSUMED, l.slot_pairs / TERNARY_DECODE_PAIRS * l.panel.z);
+        ternary_barrier_init(slot + TERNARY_SLOT_LOADED, 2 * TERNARY_DECODE_SERVERS * WARP_SIZE);
+        ternary_barrier_init(slot + TERNARY_SLOT_CONSUMED, l.slot_pairs / TERNARY_DECODE_PAIRS * l.panel.z * WARP_SIZE);
     }
 
     // A CUDA block without rows keeps its SM's place, or the next launch would put two blocks there.

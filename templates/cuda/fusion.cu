@@ -139,6 +139,12 @@ static bool ternary_is_safe(const ggml_cgraph * graph, const ternary_match & mat
             results.push_back(i);
         }
     }
+    // An evaluation callback cuts the graph after the node that it wants, and that of llama-imatrix reads the node's input.
+    const auto is_idle = [](const ggml_tensor * node) { return node->op == GGML_OP_NONE; };
+    const bool is_last = std::all_of(graph->nodes + match.end, graph->nodes + graph->n_nodes, is_idle);
+    if (match.norm && is_last && ternary_is_product(graph->nodes[match.end - 1])) {
+        return false;
+    }
     if (!ggml_can_fuse_subgraph(graph, match.begin, ops.size(), ops.data(), results.data(), results.size())) {
         return false;
     }

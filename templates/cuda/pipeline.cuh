@@ -45,15 +45,11 @@ static __device__ __forceinline__ bool ternary_elect() {
 #endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
 }
 
-// One arrival for the whole warp.
 static __device__ __forceinline__ void ternary_barrier_arrive(const uint32_t barrier) {
-    __syncwarp();
-    if (ternary_elect()) {
-        asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(barrier) : "memory");
-    }
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(barrier) : "memory");
 }
 
-// One arrival for this thread, once its cp.async copies have landed.
+// One arrival for this thread, once its cp.async copies have landed. It orders none of the thread's other accesses.
 static __device__ __forceinline__ void ternary_barrier_arrive_after_copies(const uint32_t barrier) {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
 }
@@ -88,6 +84,13 @@ struct ternary_ring {
     __device__ void wait_for_last_round(const int barrier) const { ternary_barrier_wait(slot + barrier, parity ^ 1); }
 
     __device__ void arrive(const int barrier) const { ternary_barrier_arrive(slot + barrier); }
+
+    __device__ void arrive_once_for_warp(const int barrier) const {
+        __syncwarp();
+        if (ternary_elect()) {
+            arrive(barrier);
+        }
+    }
 
     __device__ void advance() {
         slot += slot_bytes;

@@ -110,5 +110,5 @@ struct ternary_prefill_shared {
     static constexpr int stages = std::min<int>(8, 200 * 1024 / sizeof(stage));
 
     stage    ring[stages];
-    uint32_t preset_factors[2][8][4]; // one wgmma operand; all its pieces of 8 rows are this one
+    uint32_t preset_factors[8][2][8][4]; // a wgmma operand of 64 rows, in pieces of 8 rows and 16 bytes
 };

@@ -80,7 +80,7 @@ static __device__ __forceinline__ void ternary_prefill_load_activations(const te
             break;
         }
         ring.wait_for_last_round(offsetof(stage, consumed));
-        ring.arrive(offsetof(stage, loaded));
+        ring.arrive_once_for_warp(offsetof(stage, loaded));
         ring.advance();
 
         const operand * src = (const operand *) grid.operands + int64_t(job.batch) * p.blocks + job.begin;

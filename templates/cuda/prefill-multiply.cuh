@@ -32,7 +32,7 @@ static __device__ __forceinline__ void ternary_prefill_start(uint32_t (&dots)[wi
     ternary_wgmma_hold(rows.digits[0]);
     ternary_wgmma_hold(rows.digits[1]);
     ternary_wgmma_begin();
-    ternary_wgmma_set(dots, ternary_wgmma_operand<false>(preset_factors, 8, 0),
+    ternary_wgmma_set(dots, ternary_wgmma_operand<false>(preset_factors, 8, 16),
                       ternary_wgmma_operand<false>(stage + offsetof(operand, presets) / 16, 0, 8));
 
     const uint64_t quants = ternary_wgmma_operand<true>(stage, 0, 8 * chunks);
@@ -129,7 +129,7 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
                 decode(next_rows);
             }
             ternary_prefill_finish<type, width>(sums, dots, rows, ring.slot + offsetof(stage, operand.scales) + lane * sizeof(float4));
-            ring.arrive(offsetof(stage, consumed));
+            ring.arrive_once_for_warp(offsetof(stage, consumed));
             ring.advance();
             return steps_left > 0;
         };
@@ -138,7 +138,7 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
         fragments odd;
         ring.wait(offsetof(stage, loaded));
         decode(even);
-        ring.arrive(offsetof(stage, consumed));
+        ring.arrive_once_for_warp(offsetof(stage, consumed));
         ring.advance();
         while (step(even, odd) && step(odd, even)) {
         }

@@ -3,6 +3,8 @@
 #include "routing.cuh"
 #include "tiles.cuh"
 
+#include <mutex>
+
 struct ternary_prefill_plan {
     int     width;
     int     batches;
@@ -104,16 +106,27 @@ static bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_prod
     return true;
 }
 
+// The architecture list cannot tell sm_90a from sm_90, so ask for the code that the driver has loaded: a stub has no shared memory.
+static bool ternary_prefill_is_loaded(const int device) {
+    static std::once_flag asked[GGML_CUDA_MAX_DEVICES];
+    static bool           loaded[GGML_CUDA_MAX_DEVICES];
+    std::call_once(asked[device], [&] {
+        cudaFuncAttributes attributes;
+        CUDA_CHECK(cudaFuncGetAttributes(&attributes, ternary_route));
+        loaded[device] = attributes.sharedSizeBytes > 0;
+    });
+    return loaded[device];
+}
+
 bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product product) {
-#if defined(GGML_CUDA_TERNARY_WGMMA) && !defined(GGML_CUDA_FORCE_CUBLAS)
-    // Code for sm_90a runs on no other chip, not even a later one.
-    const bool compiled = ggml_cuda_info().devices[ctx.device].cc == GGML_CUDA_CC_HOPPER;
+#ifdef GGML_CUDA_FORCE_CUBLAS
+    const bool usable = false;
 #else
-    const bool compiled = false;
-#endif // defined(GGML_CUDA_TERNARY_WGMMA) && !defined(GGML_CUDA_FORCE_CUBLAS)
+    const bool usable = ternary_prefill_is_loaded(ctx.device);
+#endif // GGML_CUDA_FORCE_CUBLAS
 
     const bool biased = product.matrices[0].bias || product.gate_bias;
-    if (!compiled || (product.ids && (biased || product.experts > TERNARY_ROUTING_THREADS))) {
+    if (!usable || (product.ids && (biased || product.experts > TERNARY_ROUTING_THREADS))) {
         return false;
     }
     return ternary_with_type(product.type, [&](const auto type) {

@@ -30,7 +30,7 @@ static __global__ void ternary_prefill(const TERNARY_GRID_CONSTANT ternary_produ
         ternary_barrier_init(slot + offsetof(stage, consumed), TERNARY_PREFILL_WORKERS / WARP_SIZE);
     }
     if (threadIdx.x < sizeof(shared::preset_factors) / sizeof(uint32_t)) {
-        const bool first_word                                               = threadIdx.x < 8 * 4 && threadIdx.x % 4 == 0;
+        const bool first_word                                               = threadIdx.x % 64 < 32 && threadIdx.x % 4 == 0;
         ternary_shared<uint32_t>(ring.end + threadIdx.x * sizeof(uint32_t)) = first_word ? ternary_operand<type, width>::preset_factors : 0;
         ternary_fence_async();
     }

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from tree_sitter import Node
 
 from tq1gen.edit.source import MissingSite, Place, Source, ancestors, text_of
+from tq1gen.errors import InputError
 from tq1gen.spec import Arch
 from tq1gen.spec.arch import MmqRow
 from tq1gen.spec.sites import MmqRowsSite
@@ -24,7 +25,8 @@ def mmq_row_places(source: Source, site: MmqRowsSite, archs: Sequence[Arch]) -> 
     source.expect(min(len(calls), 1), f"rows for {site.after}")
     # Reading the neighbour's rows also proves that the columns are still the ones that the template writes.
     derived = [_row(source, arguments) for arguments in calls]
-    rows = next((arch.mmq.rows for arch in archs if arch.mmq and arch.mmq.table == table_name(source.path)), derived)
+    arch = next((arch for arch in archs if arch.mmq and arch.mmq.table == table_name(source.path)), None)
+    rows = _checked_rows(arch.name, arch.mmq.rows, derived, source.path) if arch and arch.mmq else derived
     last = next(node for node in ancestors(calls[-1]) if node.type == "expression_statement")
 
     def insert(text: str) -> None:
@@ -34,6 +36,19 @@ def mmq_row_places(source: Source, site: MmqRowsSite, archs: Sequence[Arch]) -> 
         return any(_calls(source, name) for name in re.findall(r"\(\s*(\w+)\s*,", text)[:1])
 
     return [Place(insert, has, {"rows": rows})]
+
+
+def _checked_rows(arch: str, rows: list[MmqRow], upstream: Sequence[MmqRow], path: str) -> list[MmqRow]:
+    """A warp of llama.cpp's kernel covers a fixed number of rows. With other threads it compiles, and is wrong."""
+    ratios = sorted({row.threads / row.rows for row in upstream})
+    for row in rows:
+        if row.threads / row.rows not in ratios:
+            threads = " or ".join(f"{ratio * row.rows:g}" for ratio in ratios)
+            raise InputError(
+                f"architecture `{arch}`: in {path}, an MMQ tile of {row.rows} rows takes {threads} threads, "
+                f"not {row.threads}. Nothing was modified."
+            )
+    return rows
 
 
 def _calls(source: Source, ggml_type: str) -> list[Node]:

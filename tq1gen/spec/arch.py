@@ -1,6 +1,6 @@
 """The tile choices of a GPU family."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, StringConstraints, model_validator
 
@@ -26,7 +26,7 @@ class MmqTile(Spec):
     """Rows that differ only in their token count."""
 
     tokens: Annotated[tuple[Tokens, ...], Field(min_length=1)]
-    rows: Annotated[int, Field(ge=32, multiple_of=32)]
+    rows: Literal[32, 64, 128]  # llama.cpp checks no bounds in a matrix whose rows are a multiple of 128
     threads: Annotated[int, Field(ge=32, le=512, multiple_of=32)]
     occupancy: Annotated[int, Field(ge=1, le=8)]
     stream_k: bool = False

@@ -11,9 +11,10 @@ from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
 # racecheck is hundreds of times slower than a plain run. These small cases still reach each kernel, rows of several
-# panels, ragged tiles, split sums and each fusion.
+# panels, several rounds, ragged tiles, split sums and each fusion.
 _RACECHECK_CASES = (
     "m=272,n=(1|7),k=(4352|12288),",
+    "m=(20000|19997),n=[0-9],k=(256|4352),",
     "m=250,n=(9|33|129),k=6912,",
     "glu=SWIGLU,m=131,n=(1|4|64),k=768,bias=1,channels=1,",
     "count=3,m=523,n=(1|4|64),k=6912,norm=1,",
