@@ -26,7 +26,10 @@ def test_a_spec_with_two_runs_swapped_fails(tq1gen, clone, tmp_path, order):
 
 @pytest.mark.parametrize(
     ("decoder", "right", "wrong"),
-    [("decode", "3*prefixes(w, n)", "2*prefixes(w, n)"), ("decode_permuted", "& 0x03030303; //", "& 0x01030303; //")],
+    [
+        ("decode", "3 * prefixes(w, n)", "2 * prefixes(w, n)"),
+        ("decode_permuted", "& 0x03030303; //", "& 0x01030303; //"),
+    ],
 )
 def test_it_is_the_checkouts_own_files_that_are_tested(tq1gen, patched, decoder, right, wrong):
     packing = patched / "ggml/src/ggml-cuda/ternary/packing.cuh"

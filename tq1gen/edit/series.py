@@ -38,6 +38,7 @@ def make_changes(
     for backend in series:
         editor.check_requirements(backend)
     changes = [change for backend in series for patch in backend.patches if (change := editor.make_change(patch))]
+    editor.check_existing_files()
     return changes, list(dict.fromkeys([*editor.notes, *editor.unused_tables()]))
 
 
@@ -49,6 +50,7 @@ class _Editor:
         self._renderer = Renderer(selection.formats, selection.archs, templates, tree_has=self._tree_has)
         self._written: dict[str, bytes] = {}  # by earlier patches
         self._sources: dict[str, Source] = {}
+        self._expected: dict[str, Source] = {}  # new files that the tree has, as the series would make them
         self._tables: set[str] = set()
 
     def check_requirements(self, series: Series) -> None:
@@ -80,6 +82,12 @@ class _Editor:
         self._written.update(files)
         return Change(message, files) if files else None
 
+    def check_existing_files(self) -> None:
+        """Comes last, since a later patch may edit a file that an earlier one adds."""
+        for path, source in self._expected.items():
+            if self._tree[path].split() != source.data.split():
+                raise InputError(f"{path}: the tree has a file of its own here. Move it away; nothing was modified.")
+
     def unused_tables(self) -> Iterator[str]:
         for arch in self._selection.archs:
             if arch.mmq and self._tables and arch.mmq.table not in self._tables:
@@ -91,10 +99,10 @@ class _Editor:
             data = self._renderer.file(file.template, **variables).encode()
             if path not in self._tree:
                 self._sources[path] = Source(path, data)
-            elif file.keep_existing or self._tree[path].split() == data.split():
-                self.notes.append(f"{path}: already there")
-            else:
-                raise InputError(f"{path}: the tree has a file of its own here. Move it away; nothing was modified.")
+                continue
+            self.notes.append(f"{path}: already there")
+            if not file.keep_existing:
+                self._expected[path] = Source(path, data)
 
     def _edit(self, edit: Edit) -> None:
         repeats = self._repeats(edit)
@@ -142,6 +150,8 @@ class _Editor:
         return self._written[path] if path in self._written else self._tree.get(path)
 
     def _source(self, path: str) -> Source:
+        if path in self._expected:
+            return self._expected[path]
         if path not in self._sources:
             data = self._committed(path)
             if data is None:
