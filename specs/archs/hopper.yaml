@@ -8,6 +8,7 @@ decode:
   round_sums: 32
   max_tokens: 8
   max_activations: 65536
+  max_ids_per_expert: 2
 prefill:
   tokens: [16, 32, 48, 64, 96, 128]
   max_splits: 8

@@ -71,6 +71,11 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
         return false;
     }
 
+    // Each id reads its expert's weights anew, where the prefill kernel reads them once for all.
+    if (p.ids && p.channels > spec.max_ids_per_expert * p.experts) {
+        return false;
+    }
+
     ternary_decode_layout l = {};
 
     const int tiles       = ternary_decode_share_out(p, l, device.nsm / p.channels);

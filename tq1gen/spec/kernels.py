@@ -18,6 +18,7 @@ class DecodeTiles(Spec):
     round_sums: Annotated[int, Field(ge=1, le=64)]
     max_tokens: Annotated[int, Field(ge=1, le=8)]
     max_activations: Annotated[int, Field(ge=256, le=1 << 20)]
+    max_ids_per_expert: Annotated[int, Field(ge=0, le=1000)]
 
 
 class PrefillTiles(Spec):
