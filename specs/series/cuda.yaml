@@ -180,6 +180,8 @@ patches:
       The stock sweep is mostly one block a row, which hides every stride, and
       its random inputs hide weights that are out of order within a block.
     files:
+      - {path: tests/test-backend-ops-ternary-inputs.h, template: tests/op-inputs.h}
+      - {path: tests/test-backend-ops-ternary-graphs.h, template: tests/op-graphs.h}
       - {path: tests/test-backend-ops-ternary.h, template: tests/op-cases.h.j2}
     edits:
       - file: tests/test-backend-ops.cpp
