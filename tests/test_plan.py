@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tq1gen.plan import plan_decoder
-from tq1gen.render import render_file
+from tq1gen.render import Renderer
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import Format, load_format
 
@@ -99,7 +99,7 @@ def test_a_plan_fills_every_word_once_and_permutes_the_weights(seed):
 )
 def test_the_generated_decoders_equal_a_plain_reference(block_format, pin, tmp_path):
     for template, name in [("cuda/formats.cuh.j2", "formats.cuh"), ("cuda/packing.cuh", "packing.cuh")]:
-        (tmp_path / name).write_text(render_file(template, [block_format]))
+        (tmp_path / name).write_text(Renderer([block_format]).file(template))
     reference = REFERENCE.format(
         size=block_format.block_bytes,
         scale_offset=block_format.scale_offset,

@@ -57,10 +57,6 @@ class Renderer:
         return _format_cpp(text) if PurePosixPath(name.stem).suffix in _CPP_SUFFIXES else text
 
 
-def render_file(template: str, formats: Sequence[Format], archs: Sequence[Arch] = (), **variables: Any) -> str:
-    return Renderer(formats, archs).file(template, **variables)
-
-
 def _format_cpp(text: str) -> str:
     # The binary of the pinned wheel, never one from PATH: another release would give other bytes.
     command = [clang_format.get_executable("clang-format"), f"--style=file:{_STYLE}", "--assume-filename=rendered.cu"]
