@@ -91,11 +91,3 @@ class BuildFolder:
         if listing.returncode != 0 and "libcuda.so" not in listing.stderr:
             raise InputError(f"{self.program('llama-bench')} does not start on this machine:\n{listing.stderr.strip()}")
         return tuple(Gpu(*device) for device in _DEVICE.findall(listing.stdout))
-
-    def require_gpu(self) -> Gpu:
-        if not self.gpus:
-            raise InputError(
-                f"{self.path} sees no CUDA GPU. Check `nvidia-smi`, or copy its bin/ to a machine that has one "
-                "and pass that folder to --build."
-            )
-        return self.gpus[0]
