@@ -7,12 +7,12 @@ from tq1gen.resources import SPECS
 from tq1gen.spec.arch import Arch
 from tq1gen.spec.format import Format
 from tq1gen.spec.reader import S, read_spec
-from tq1gen.spec.series import Series
+from tq1gen.spec.series import Backend, Patch, Series
 
 DEFAULT_FORMAT = "tq1_0"
 DEFAULT_BACKEND = "cuda"
 
-_FOLDERS = {Format: "formats", Arch: "archs", Series: "series"}
+_FOLDERS = {Format: "formats", Arch: "archs", Backend: "series", Patch: "patches"}
 
 
 def shipped(model: type[S]) -> dict[str, Path]:
@@ -36,7 +36,9 @@ def load_arch(name_or_path: str) -> Arch:
 
 
 def load_series(backend: str) -> Series:
-    known = shipped(Series)
+    known = shipped(Backend)
     if backend not in known:
         raise InputError(f"{backend}: no such backend; there is a series for: {', '.join(known)}")
-    return read_spec(Series, known[backend])
+    listed = read_spec(Backend, known[backend])
+    patches = tuple(load(Patch, name) for name in listed.patches)
+    return Series(name=listed.name, requires=listed.requires, patches=patches)

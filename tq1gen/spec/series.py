@@ -48,6 +48,14 @@ class Patch(Spec):
     edits: tuple[Edit, ...] = ()
 
 
+class Backend(Spec):
+    """A series as its file gives it, with the patches by name."""
+
+    name: Name
+    requires: tuple[Requirement, ...] = ()
+    patches: tuple[str, ...]
+
+
 class Series(Spec):
     name: Name
     requires: tuple[Requirement, ...] = ()

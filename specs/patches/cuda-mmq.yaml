@@ -1,0 +1,49 @@
+message: |
+  CUDA: MMQ for {{ type_names }}
+
+  The loader expands blocks to Q8_0 tiles, so the dp4a and MMA dot products
+  of Q8_0 serve unchanged.
+files:
+  - {path: ggml/src/ggml-cuda/ternary/mmq-load-tiles.cuh, template: cuda/mmq-load-tiles.cuh.j2}
+  - {path: "ggml/src/ggml-cuda/template-instances/mmq-instance-{{ format.name }}.cu", template: cuda/mmq-instance.cu.j2, each: format, keep_existing: true}
+edits:
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    site: {kind: include, after: mmq-load-tiles.cuh}
+    text: '#include "ternary/mmq-load-tiles.cuh"'
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    each: format
+    site: {kind: label, function: mmq_get_q8_1_ds_layout, after: GGML_TYPE_Q2_0}
+    text: "case {{ format.ggml_type }}:"
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    each: format
+    site: {kind: case, function: mmq_get_dp4a_tile_x_sizes, after: GGML_TYPE_Q2_0}
+    text: "case {{ format.ggml_type }}:   return MMQ_DP4A_TXS_Q8_0;"
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    each: format
+    site: {kind: case, function: ggml_cuda_mmq_get_util_funcs, after: GGML_TYPE_Q2_0, matches: 2}  # dp4a and MMA
+    text: >-
+      {{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) | replace('VDR_Q2_0', 'VDR_Q8_0')
+      | replace('load_tiles_q2_0<', 'load_tiles_ternary<' ~ format.ggml_type ~ ', ') }}
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    each: format
+    site: {kind: declaration, after: "extern DECL_MMQ_CASE(GGML_TYPE_Q2_0)"}
+    text: "extern DECL_MMQ_CASE({{ format.ggml_type }});"
+  - file: ggml/src/ggml-cuda/mmq-config-*.cuh
+    each: format
+    site: {kind: mmq_rows, after: GGML_TYPE_Q2_0}
+    template: cuda/mmq-rows.j2
+  - file: ggml/src/ggml-cuda/mmq.cu
+    each: format
+    site: {kind: case, function: ggml_cuda_mul_mat_q_switch_type, after: GGML_TYPE_Q2_0}
+    text: "{{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) }}"
+  - file: ggml/src/ggml-cuda/mmq.cu
+    each: format
+    site: {kind: label, function: ggml_cuda_should_use_mmq, after: GGML_TYPE_Q2_0}
+    text: "case {{ format.ggml_type }}:"
+  - file: ggml/src/ggml-cuda/template-instances/generate_cu_files.py
+    each: format
+    site: {kind: element, list: TYPES_MMQ, after: '"GGML_TYPE_Q2_0"'}
+    text: '"{{ format.ggml_type }}",'
+  - file: ggml/src/ggml-cuda/CMakeLists.txt
+    site: {kind: cmake, before: 'file(GLOB SRCS "template-instances/mmq*.cu")'}
+    text: "# One instance for each quantized type, ternary ones included. A build folder sees new ones when this file changes."

@@ -1,0 +1,63 @@
+message: |
+  CUDA: MMVQ for {{ type_names }}
+
+  Four lanes share a block and each decodes every digit of the bytes that
+  it loads. The usual split into 32-weight chunks would load a base-3 byte
+  once for each of its five digits.
+files:
+  - {path: ggml/src/ggml-cuda/ternary/vec-dot.cuh, template: cuda/vec-dot.cuh}
+edits:
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    site: {kind: include, after: quantize.cuh}
+    text: '#include "ternary/vec-dot.cuh"'
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    each: format
+    site: {kind: case, function: get_vec_dot_q_cuda, after: GGML_TYPE_Q2_0}
+    text: "case {{ format.ggml_type }}:   return vec_dot_ternary_q8_1<{{ format.ggml_type }}>;"
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    each: format
+    site: {kind: case, function: get_vdr_mmvq, after: GGML_TYPE_Q2_0}
+    text: "case {{ format.ggml_type }}:   return ternary_format<{{ format.ggml_type }}>::words;"
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    each: format
+    site: {kind: case, function: mul_mat_vec_q_switch_type, after: GGML_TYPE_Q2_0}
+    # The argument list is upstream's to change, so it comes from the neighbour.
+    text: "{{ neighbour | replace('GGML_TYPE_Q2_0', format.ggml_type) }}"
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    site: {kind: statement, function: calc_nwarps, at: start}
+    text: |
+      // One warp already covers eight blocks of 256 weights, and more would idle.
+      if (ggml_cuda_is_ternary(type)) {
+          return 1;
+      }
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
+    site: {kind: statement, function: calc_rows_per_block, at: start}
+    text: |
+      if (ggml_cuda_is_ternary(type)) {
+          return TERNARY_MMVQ_ROWS;
+      }
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    site: {kind: expression, function: mul_mat_vec_q, after: kbx_offset + i*stride_row_x}
+    text: "*ternary_has_row<type>(row0, i, stride_col_dst)"
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    site: {kind: expression, function: mul_mat_vec_q_moe, after: kbx_offset + i*stride_row_x}
+    text: "*ternary_has_row<type>(row0, i, nrows_x)"
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
+    site: {kind: statement, function: mul_mat_vec_q_switch_ncols_dst, before: "if (has_ids && ncols_dst > 1)"}
+    text: |+
+      // With ids, mul_mat_vec_q would write rows beyond the last into the next expert's result.
+      if (has_ids && ggml_cuda_is_ternary(type) && nrows_x % TERNARY_MMVQ_ROWS != 0) {
+          mul_mat_vec_q_moe_launch<type>(
+              vx, vy, ids, fusion, dst, ncols_x, nchannels_y_fd, nrows_x,
+              stride_row_x, stride_col_y, stride_col_dst,
+              stride_channel_x, stride_channel_y, stride_channel_dst,
+              ncols_dst, ids_stride, warp_size, nchannels_dst, stream);
+          return;
+      }
+
+  - file: ggml/src/ggml-cuda/ggml-cuda.cu
+    each: format
+    site: {kind: label, function: ggml_backend_cuda_device_supports_op, within: GGML_OP_MUL_MAT_ID, after: GGML_TYPE_Q2_0}
+    text: "case {{ format.ggml_type }}:"
