@@ -122,3 +122,20 @@ def test_only_whole_cpp_files_are_formatted(tmp_path):
     renderer = Renderer(FORMATS, templates=tmp_path)
     assert renderer.file("file.cuh.j2") == '#include "b.h"\n#include "a.h"\nint * x;\n'
     assert renderer.file("rows.j2").endswith("int*x;\n")
+
+
+def test_a_patch_can_serve_some_formats_while_a_shared_file_covers_all(make, tmp_path):
+    (tmp_path / "names.j2").write_text("{{ type_names }}")
+    files = [{"path": "own", "template": "names.j2"}, {"path": "shared", "template": "names.j2", "shared": True}]
+    notes = [{"each": "format", "when": "format.name == 'y'", "text": "no {{ format.name }}"}]
+    some = {"message": "for {{ type_names }}", "formats": "format.name != 'y'", "files": files, "notes": notes}
+    (change,), printed = make(some, {"formats": "false", "edits": [INCLUDE]})
+    assert (change.subject, printed) == ("for X and Z", ["no y"])
+    assert change.files == {"own": b"X and Z", "shared": b"X, Y and Z"}
+
+
+def test_a_shared_file_keeps_the_edits_of_the_backend_that_wrote_it(make, tmp_path):
+    (tmp_path / "b.h").write_text('#include "a.h"\n')
+    file = {"path": "b.h", "template": "b.h"}
+    changes, _ = make({"files": [file], "edits": [{**INCLUDE, "file": "b.h"}]}, {"files": [{**file, "shared": True}]})
+    assert [change.files for change in changes] == [{"b.h": b'#include "a.h"\n#include "n.h"\n'}]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,8 @@ def make_changes(
     editor = _Editor(tree, selection, templates)
     for backend in series:
         editor.check_requirements(backend)
-    changes = [change for backend in series for patch in backend.patches if (change := editor.make_change(patch))]
+    patches = dict.fromkeys(patch for backend in series for patch in backend.patches)  # backends share some
+    changes = [change for patch in patches if (change := editor.make_change(patch))]
     editor.check_existing_files()
     return changes, list(dict.fromkeys([*editor.notes, *editor.unused_tables()]))
 
@@ -47,11 +48,18 @@ class _Editor:
         self.notes: list[str] = []
         self._tree = tree
         self._selection = selection
-        self._renderer = Renderer(selection.formats, selection.archs, templates, tree_has=self._tree_has)
+        self._renderer_for = cache(
+            partial(Renderer, archs=selection.archs, templates=templates, tree_has=self._tree_has)
+        )
+        self._formats = selection.formats  # of the patch at hand
         self._written: dict[str, bytes] = {}  # by earlier patches
         self._sources: dict[str, Source] = {}
         self._expected: dict[str, Source] = {}  # new files that the tree has, as the series would make them
         self._tables: set[str] = set()
+
+    @property
+    def _renderer(self) -> Renderer:
+        return self._renderer_for(self._formats)
 
     def check_requirements(self, series: Series) -> None:
         for requirement in series.requires:
@@ -64,7 +72,11 @@ class _Editor:
                     raise InputError(f"{file}: no `{tokens}`. {otherwise.strip()} Nothing was modified.")
 
     def make_change(self, patch: Patch) -> Change | None:
-        if not self._renderer.holds(patch.when):
+        self._formats = self._selection.formats
+        for note in patch.notes:
+            self.notes += [self._renderer.text(note.text, **variables).strip() for variables in self._repeats(note)]
+        self._formats = tuple(format for format in self._formats if self._renderer.holds(patch.formats, format=format))
+        if not self._formats or not self._renderer.holds(patch.when):
             return None
         message = self._renderer.text(patch.message).strip() + "\n"
         try:
@@ -94,9 +106,12 @@ class _Editor:
                 yield f"this tree has no MMQ table `{arch.mmq.table}` to extend: the rows of `{arch.name}` are unused"
 
     def _add(self, file: NewFile) -> None:
+        renderer = self._renderer_for(self._selection.formats) if file.shared else self._renderer
         for variables in self._repeats(file):
-            path = self._renderer.text(file.path, **variables)
-            data = self._renderer.file(file.template, **variables).encode()
+            path = renderer.text(file.path, **variables)
+            if file.shared and path in self._written:
+                continue
+            data = renderer.file(file.template, **variables).encode()
             if path not in self._tree:
                 self._sources[path] = Source(path, data)
                 continue
@@ -121,7 +136,7 @@ class _Editor:
 
     def _repeats(self, step: Step) -> list[dict[str, Any]]:
         """The template variables for each time that the step is carried out."""
-        repeats = [{"format": format} for format in self._selection.formats] if step.each else [{}]
+        repeats = [{"format": format} for format in self._formats] if step.each else [{}]
         return [variables for variables in repeats if self._renderer.holds(step.when, **variables)]
 
     def _render_site(self, site: Site, variables: dict[str, Any]) -> Site:

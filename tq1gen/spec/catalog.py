@@ -9,7 +9,7 @@ from tq1gen.spec.format import Format
 from tq1gen.spec.reader import S, read_spec
 from tq1gen.spec.series import Backend, Patch, Series
 
-DEFAULT_FORMAT = "tq1_0"
+DEFAULT_FORMATS = ("tq1_0", "tq2_0")  # those that upstream defines
 DEFAULT_BACKEND = "cuda"
 
 _FOLDERS = {Format: "formats", Arch: "archs", Backend: "series", Patch: "patches"}
@@ -27,7 +27,7 @@ def load(model: type[S], name_or_path: str) -> S:
     return read_spec(model, path)
 
 
-def load_format(name_or_path: str = DEFAULT_FORMAT) -> Format:
+def load_format(name_or_path: str = DEFAULT_FORMATS[0]) -> Format:
     return load(Format, name_or_path)
 
 

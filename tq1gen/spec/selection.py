@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tq1gen.errors import InputError
 from tq1gen.spec.arch import Arch
-from tq1gen.spec.catalog import DEFAULT_BACKEND, DEFAULT_FORMAT, load, load_arch, load_format, load_series, shipped
+from tq1gen.spec.catalog import DEFAULT_BACKEND, DEFAULT_FORMATS, load, load_arch, load_series, shipped
 from tq1gen.spec.format import Format
 
 Named = TypeVar("Named", Format, Arch)
@@ -43,7 +43,7 @@ def select(
     """Given formats replace the earlier ones; architectures and backends add to them."""
     named_backends = {load_series(backend.lower()).name for backend in backends}
     return Selection(
-        formats=_load_each(Format, formats) or (recorded.formats if recorded else (load_format(DEFAULT_FORMAT),)),
+        formats=_load_each(Format, formats) or (recorded.formats if recorded else _load_each(Format, DEFAULT_FORMATS)),
         archs=override(recorded.archs if recorded else default_archs(), _load_each(Arch, archs)),
         backends=tuple(sorted(named_backends.union(recorded.backends if recorded else ()))) or (DEFAULT_BACKEND,),
     )

@@ -21,10 +21,17 @@ class Requirement(Step):
     otherwise: str
 
 
+class Note(Step):
+    """A line for the user's report."""
+
+    text: str
+
+
 class NewFile(Step):
     path: str
     template: str
     keep_existing: bool = False
+    shared: bool = False  # by backends: it covers all formats, and only the first patch that lists it writes it
 
 
 class Edit(Step):
@@ -43,7 +50,9 @@ class Edit(Step):
 class Patch(Spec):
     message: str
     when: str | None = None
+    formats: str | None = None  # a condition on `format`; the patch serves only those that meet it
     optional: bool = False
+    notes: tuple[Note, ...] = ()
     files: tuple[NewFile, ...] = ()
     edits: tuple[Edit, ...] = ()
 
