@@ -48,3 +48,7 @@ edits:
     each: format
     site: {kind: label, function: ggml_backend_cuda_device_supports_op, within: GGML_OP_GET_ROWS, after: GGML_TYPE_Q2_0}
     text: "case {{ format.ggml_type }}:"
+  - file: ggml/src/ggml-cuda/ggml-cuda.cu
+    when: new_formats
+    site: {kind: statement, function: ggml_backend_cuda_reg_get_proc_address, at: start}
+    template: register/opt-in.j2

@@ -4,11 +4,9 @@ requires:
   - file: ggml/src/ggml-cuda/mmq.cuh
     contains: '#include "mmq-config-'
     otherwise: This llama.cpp is too old, since it has no MMQ config tables. Update it to August 2026 or later.
-  - file: ggml/src/ggml-common.h
-    each: format
-    contains: "} block_{{ format.name }};"
-    otherwise: This tree does not define the type {{ format.name | upper }}, and tq1gen adds kernels only for types that it does.
 patches:  # in specs/patches/
+  - refuse-rotated
+  - register-types
   - cuda-dequantize
   - cuda-mmvq
   - cuda-mmq

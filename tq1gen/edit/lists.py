@@ -1,16 +1,17 @@
-"""Sites in a C array or a Python list."""
+"""Sites in the initializer of a C array, or in a Python list or dict."""
 
 import ast
 import re
 from dataclasses import dataclass
 
-from tq1gen.edit.source import MissingSite, Place, Source, text_of, token_pattern
+from tq1gen.edit.python import Module, assignments
+from tq1gen.edit.source import Place, Source, text_of, token_pattern
 from tq1gen.spec.sites import ElementSite
 
 
 @dataclass(frozen=True)
 class _List:
-    """Byte offsets of a list's elements, by their text, and of its comments and its closing bracket."""
+    """Byte offsets of a list's elements, by their keys, and of its comments and its closing bracket."""
 
     elements: dict[str, tuple[int, int]]
     comments: list[tuple[int, int]]
@@ -23,17 +24,22 @@ def element_places(source: Source, site: ElementSite) -> list[Place]:
 
 def _place(source: Source, name: str, neighbour: str) -> Place:
     found = _find(source, name)
-    source.expect(neighbour in found.elements, f"{neighbour} in {name}")
+    source.expect(_key(neighbour) in found.elements, f"{neighbour} in {name}")
 
     def insert(text: str) -> None:
         _remove_from_comment(source, found, _element(text))
-        _insert(source, _find(source, name), neighbour, text)
+        _insert(source, _find(source, name), _key(neighbour), text)
 
-    return Place(insert, lambda text: _element(text) in found.elements, scope=name)
+    return Place(insert, lambda text: _key(text) in found.elements, scope=name)
 
 
 def _element(text: str) -> str:
     return text.strip().removesuffix(",")
+
+
+def _key(element: str) -> str:
+    """What tells an element from the others: itself, its designator, its dict key or the first member of its struct."""
+    return "".join(re.split(r"[=,]|(?<!:):(?!:)", element, maxsplit=1)[0].split()).lstrip("{")
 
 
 def _insert(source: Source, found: _List, neighbour: str, text: str) -> None:
@@ -43,9 +49,7 @@ def _insert(source: Source, found: _List, neighbour: str, text: str) -> None:
         source.replace(end, end, f", {_element(text)}")
         return
     last = max(end for _, end in found.elements.values() if end < line_end)
-    if not (comma := re.compile(rb"\s*,").match(source.data, last)):
-        source.replace(last, last, ",")
-    source.insert_after(comma.end() if comma else last + 1, text, source.indent_at(start))
+    source.insert_after(source.comma_after(last), text, source.indent_at(start))
 
 
 def _remove_from_comment(source: Source, found: _List, element: str) -> None:
@@ -78,7 +82,7 @@ def _c_arrays(source: Source, name: str) -> list[_List]:
         value = declarator.child_by_field_name("value") if declarator and declarator.type == "init_declarator" else None
         if value and value.type == "initializer_list":
             nodes = value.named_children
-            elements = {text_of(node): node.byte_range for node in nodes if node.type != "comment"}
+            elements = {_key(text_of(node)): node.byte_range for node in nodes if node.type != "comment"}
             lists.append(
                 _List(elements, [node.byte_range for node in nodes if node.type == "comment"], value.end_byte - 1)
             )
@@ -86,26 +90,18 @@ def _c_arrays(source: Source, name: str) -> list[_List]:
 
 
 def _python_lists(source: Source, name: str) -> list[_List]:
-    try:
-        module = ast.parse(source.data)
-    except SyntaxError as error:
-        raise MissingSite(source.path, f"not valid Python at line {error.lineno}") from error
-    lines = [0, *(match.end() for match in re.finditer(b"\n", source.data))]
-
-    def span(node: ast.expr) -> tuple[int, int]:
-        assert node.end_lineno and node.end_col_offset
-        return lines[node.lineno - 1] + node.col_offset, lines[node.end_lineno - 1] + node.end_col_offset
-
+    module = Module(source)
     lists = []
-    for statement in module.body:
-        match statement:
-            case (
-                ast.Assign(targets=[ast.Name(id=target)], value=ast.List() as value)
-                | ast.AnnAssign(target=ast.Name(id=target), value=ast.List() as value)
-            ) if target == name:
-                start, end = span(value)
-                # Specs write strings in double quotes, whichever the file uses.
-                elements = {ast.unparse(node).replace("'", '"'): span(node) for node in value.elts}
-                comments = [match.span() for match in re.compile(rb"#.*").finditer(source.data, start, end)]
-                lists.append(_List(elements, comments, end - 1))
+    for target, value in assignments(module.statements):
+        if target == name and isinstance(value, ast.List | ast.Dict):
+            firsts, lasts = (value.keys, value.values) if isinstance(value, ast.Dict) else (value.elts, value.elts)
+            # Specs write strings in double quotes, whichever the file uses.
+            elements = {
+                _key(ast.unparse(first).replace("'", '"')): (module.span(first)[0], module.span(last)[1])
+                for first, last in zip(firsts, lasts, strict=True)
+                if first
+            }
+            start, end = module.span(value)
+            comments = [match.span() for match in re.compile(rb"#.*").finditer(source.data, start, end)]
+            lists.append(_List(elements, comments, end - 1))
     return lists

@@ -10,6 +10,7 @@ from typing import Any
 from tq1gen.edit.mmq_tables import table_name
 from tq1gen.edit.sites import edit_source
 from tq1gen.edit.source import MissingSite, Source, token_pattern
+from tq1gen.edit.tree_types import formats_to_register
 from tq1gen.errors import InputError
 from tq1gen.render import Renderer
 from tq1gen.resources import TEMPLATES
@@ -48,8 +49,9 @@ class _Editor:
         self.notes: list[str] = []
         self._tree = tree
         self._selection = selection
+        new = formats_to_register(tree, selection.formats)
         self._renderer_for = cache(
-            partial(Renderer, archs=selection.archs, templates=templates, tree_has=self._tree_has)
+            partial(Renderer, archs=selection.archs, templates=templates, tree_has=self._tree_has, new_formats=new)
         )
         self._formats = selection.formats  # of the patch at hand
         self._written: dict[str, bytes] = {}  # by earlier patches

@@ -4,8 +4,10 @@ import textwrap
 from collections.abc import Callable, Sequence
 
 from tq1gen.edit.code import declaration_places, expression_places, include_places, statement_places
+from tq1gen.edit.enums import enumerator_places
 from tq1gen.edit.lists import element_places
 from tq1gen.edit.mmq_tables import mmq_row_places
+from tq1gen.edit.python import top_level_places
 from tq1gen.edit.scripts import cmake_places, heading_places
 from tq1gen.edit.source import Place, Source
 from tq1gen.edit.switches import case_places
@@ -39,6 +41,8 @@ def _find(source: Source, site: sites.Site, archs: Sequence[Arch]) -> list[Place
             return case_places(source, site)
         case sites.IncludeSite():
             return include_places(source, site)
+        case sites.DeclarationSite() if source.path.endswith(".py"):
+            return top_level_places(source, site)
         case sites.DeclarationSite():
             return declaration_places(source, site)
         case sites.StatementSite():
@@ -47,6 +51,8 @@ def _find(source: Source, site: sites.Site, archs: Sequence[Arch]) -> list[Place
             return expression_places(source, site)
         case sites.ElementSite():
             return element_places(source, site)
+        case sites.EnumeratorSite():
+            return enumerator_places(source, site)
         case sites.CmakeSite():
             return cmake_places(source, site)
         case sites.HeadingSite():

@@ -97,6 +97,13 @@ class Source:
         line = self.data[self.line_start(offset) : offset]
         return line[: len(line) - len(line.lstrip())].decode()
 
+    def comma_after(self, offset: int) -> int:
+        """The end of the comma that follows a list's element. One that is missing is added."""
+        if comma := re.compile(rb"\s*,").match(self.data, offset):
+            return comma.end()
+        self.replace(offset, offset, ",")
+        return offset + 1
+
     def insert_after(self, offset: int, text: str, indent: str) -> None:
         """Below the line that `offset` is in. If more code follows on that line, it is split."""
         end = self.line_end(offset)

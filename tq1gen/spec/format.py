@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 from tq1gen.spec.base import Identifier, Name, Spec, SpecFault
 
 DIGITS_PER_BYTE = {"base3": 5, "bits2": 4}
+MAX_DIGIT = {"base3": 2, "bits2": 3}
 SCALE_BYTES = 2
 
 Count = Annotated[int, Field(ge=1, le=256)]
@@ -55,12 +56,32 @@ class Format(Spec):
         return f"GGML_TYPE_{self.name.upper()}"
 
     @property
+    def llama_ftype(self) -> str:
+        return f"LLAMA_FTYPE_MOSTLY_{self.name.upper()}"
+
+    @property
+    def llama_ftype_id(self) -> int | None:
+        return self.type_id if self.file_type is None else self.file_type
+
+    @property
+    def max_digit(self) -> int:
+        return MAX_DIGIT[self.packing]
+
+    @property
     def block_bytes(self) -> int:
         return sum(field.size for field in self.fields)
 
     @property
+    def bits_per_weight(self) -> float:
+        return 8 * self.block_bytes / self.weights
+
+    @property
+    def scale_field(self) -> str:
+        return next(field.name for field in self.fields if field.scale)
+
+    @property
     def scale_offset(self) -> int:
-        return self.field_offset(next(field.name for field in self.fields if field.scale))
+        return self.field_offset(self.scale_field)
 
     def field_offset(self, name: str) -> int:
         index = [field.name for field in self.fields].index(name)

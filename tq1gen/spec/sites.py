@@ -65,6 +65,12 @@ class ElementSite(Spec):
     after: str
 
 
+class EnumeratorSite(Spec):
+    kind: Literal["enumerator"]
+    enum: str
+    count: str | None = None
+
+
 class HeadingSite(Spec):
     kind: Literal["heading"]
     before: str
@@ -83,6 +89,7 @@ Site = Annotated[
     | ExpressionSite
     | CmakeSite
     | ElementSite
+    | EnumeratorSite
     | HeadingSite
     | MmqRowsSite,
     Field(discriminator="kind"),

@@ -1,0 +1,123 @@
+"""Holds the chosen formats against the types that a tree defines."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from tq1gen.edit.enums import Enum, read_enum
+from tq1gen.edit.source import MissingSite, Source, text_of
+from tq1gen.errors import InputError
+from tq1gen.spec import Format
+
+_TYPES = "ggml/include/ggml.h"
+_FILE_TYPES = "include/llama.h"
+_BLOCKS = "ggml/src/ggml-common.h"
+_TRAITS = "ggml/src/ggml.c"
+
+# LLAMA_FTYPE_GUESSED is this bit, and several backends keep arrays with an entry for each type id.
+_NUMBER_LIMIT = 1024
+
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+}
+
+
+def formats_to_register(tree: Mapping[str, bytes], formats: Sequence[Format]) -> list[Format]:
+    """The formats that the tree lacks. Refuses one whose number is taken, and one that the tree defines otherwise."""
+    if _TYPES not in tree:
+        return []
+    types = read_enum(_source(tree, _TYPES), "ggml_type")
+    del types.members["GGML_TYPE_COUNT"]
+    new = [format for format in formats if format.ggml_type not in types.members]
+    for format in formats:
+        if format not in new:
+            _check_block(tree, format)
+        elif format.type_id is None:
+            raise InputError(
+                f"{_TYPES}: this tree does not define the type {format.name.upper()}. "
+                "Give its spec a `type_id` to have it registered. Nothing was modified."
+            )
+    if new:
+        file_types = read_enum(_source(tree, _FILE_TYPES), "llama_ftype")
+        _check_free(_TYPES, "type_id", types, {format.name: format.type_id for format in new})
+        _check_free(_FILE_TYPES, "file_type", file_types, {format.name: format.llama_ftype_id for format in new})
+    return new
+
+
+def _source(tree: Mapping[str, bytes], path: str) -> Source:
+    if path not in tree:
+        raise MissingSite(path, "no such file")
+    return Source(path, tree[path])
+
+
+def _check_free(path: str, key: str, enum: Enum, wanted: Mapping[str, int | None]) -> None:
+    holders = {value: f"the removed {name}" for name, value in enum.retired.items()}
+    holders |= {member.value: name for name, member in enum.members.items()}
+    for name, number in wanted.items():
+        if number is None or number in holders or number >= _NUMBER_LIMIT:
+            problem = f"is taken by {holders[number]}" if number in holders else f"is not below {_NUMBER_LIMIT}"
+            raise InputError(f"{path}: the `{key}` {number} of {name} {problem}. Choose another; nothing was modified.")
+        holders[number] = f"the format {name}"
+
+
+def _check_block(tree: Mapping[str, bytes], format: Format) -> None:
+    blocks = _source(tree, _BLOCKS)
+    macros = dict(
+        re.findall(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+(.+?)[ \t]*(?://.*|/\*.*)?\r?$", text_of(blocks.root))
+    )
+    members = _members(blocks, f"block_{format.name}", macros)
+    scales = [sum(size for _, size in members[:i]) for i, (kind, _) in enumerate(members) if kind == "ggml_half"]
+    traits = _source(tree, _TRAITS)
+    entry = re.search(rf"\[{format.ggml_type}\]\s*=\s*{{[^}}]*?\.blck_size\s*=\s*([^,}}]+)".encode(), traits.data)
+    if not entry:
+        raise MissingSite(_TRAITS, f"no `.blck_size` for {format.ggml_type}")
+    for what, theirs, ours in (
+        ("has {} weights", _evaluate(traits, entry[1].decode(), macros), format.weights),
+        ("has {} bytes", sum(size for _, size in members), format.block_bytes),
+        ("has its scale at byte {}", " and ".join(map(str, scales)) or "none", str(format.scale_offset)),
+    ):
+        if theirs != ours:
+            raise InputError(
+                f"{_BLOCKS}: this tree's block_{format.name} {what.format(theirs)}, "
+                f"but the spec's {what.format(ours)}. Correct the spec, or rename it. Nothing was modified."
+            )
+
+
+def _members(blocks: Source, name: str, macros: Mapping[str, str]) -> list[tuple[str, int]]:
+    """The type and the size in bytes of each member of a struct."""
+    bodies = [token.parent for token in blocks.tokens(f"}} {name};") if token.parent]
+    blocks.expect(len(bodies), f"struct {name}")
+    members = []
+    for field in bodies[0].named_children:
+        if field.type != "field_declaration":
+            continue
+        kind = text_of(field.child_by_field_name("type"))
+        if not (bits := re.fullmatch(r"u?int(\d+)_t", "uint16_t" if kind == "ggml_half" else kind)):
+            raise InputError(f"{_BLOCKS}: this tree's {name} is no ternary block. Give the spec another name.")
+        for declarator in field.children_by_field_name("declarator"):
+            count = _evaluate(blocks, text_of(declarator.child_by_field_name("size")) or "1", macros)
+            members.append((kind, count * int(bits[1]) // 8))
+    return members
+
+
+def _evaluate(source: Source, expression: str, macros: Mapping[str, str]) -> int:
+    """The arithmetic that sizes ggml's arrays, which reads the same in C and in Python."""
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(value=int(number)):
+                return number
+            case ast.Name(id=name):
+                return _evaluate(source, macros[name], {key: macros[key] for key in macros if key != name})
+            case ast.BinOp(left=left, op=op, right=right):
+                return _OPERATORS[type(op)](value(left), value(right))
+        raise SyntaxError
+
+    try:
+        return value(ast.parse(f"({expression})", mode="eval").body)
+    except (KeyError, SyntaxError):
+        raise MissingSite(source.path, f"the size `{expression}` is not plain arithmetic") from None
