@@ -158,18 +158,6 @@ def test_an_architecture_file_adds_or_replaces_by_name(write):
     assert select(archs=["ampere"], recorded=replaced) == select()
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "error"),
-    [
-        ("cdna", "ampere", "both fill the MMQ table `ampere`"),
-        ("min: 5000", "min: 900", "both cover compute capability"),
-    ],
-)
-def test_architectures_must_not_clash(write, old, new, error):
-    with pytest.raises(InputError, match=error):
-        select(archs=[write(ARCH.replace(old, new))])
-
-
 def test_two_different_specs_with_one_name_are_refused(write):
     with pytest.raises(InputError, match="also named `tq1_0`"):
         select(formats=["tq1_0", write(FORMAT.replace("zero_point: 1", "zero_point: 0"))])

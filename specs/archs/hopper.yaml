@@ -1,6 +1,10 @@
 name: hopper
-provenance: timed on an H100
+provenance: measured on an H100; `mmq` is carried over from llama.cpp's rows for Q2_0
 compute_capability: {min: 900, max: 900}
+mmq:
+  tiles:
+    - {tokens: [8, 16, 32, 64, 128], rows: 128, threads: 256, occupancy: 1, stream_k: true, fallback: true}
+    - {tokens: [8, 16, 24, 32, 40, 48, 64, 80, 96, 112, 128], rows: 128, threads: 256, occupancy: 1, stream_k: true}
 decode:
   slots: 8
   slots_in_flight: 2

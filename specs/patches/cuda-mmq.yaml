@@ -2,11 +2,31 @@ message: |
   CUDA: MMQ for {{ type_names }}
 
   The loader expands blocks to Q8_0 tiles, so the dp4a and MMA dot products
-  of Q8_0 serve unchanged.
+  of Q8_0 serve unchanged. Each NVIDIA family has tiles of its own.
 files:
+  - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh}
+  - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu}  # HIP and MUSA compile nothing in ternary/
+  - {path: ggml/src/ggml-cuda/ternary/mmq-families.cuh, template: cuda/mmq-families.cuh.j2}
   - {path: ggml/src/ggml-cuda/ternary/mmq-load-tiles.cuh, template: cuda/mmq-load-tiles.cuh.j2}
   - {path: "ggml/src/ggml-cuda/template-instances/mmq-instance-{{ format.name }}.cu", template: cuda/mmq-instance.cu.j2, each: format, keep_existing: true}
 edits:
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    site: {kind: include, after: mmq-config-blackwell.cuh}
+    text: '#include "ternary/mmq-families.cuh"'
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    site: {kind: statement, function: ggml_cuda_mmq_get_config, before: "if (GGML_CUDA_CC_IS_AMD(cc))"}
+    text: |
+      if (ternary_mmq_has_type(type) && ternary_mmq_has_family(ternary_loaded_arch())) {
+          return ternary_mmq_get_config(type, J, fallback, ternary_loaded_arch());
+      }
+  - file: ggml/src/ggml-cuda/mmq.cuh
+    site: {kind: statement, function: ggml_cuda_mmq_get_config, before: "#ifdef GGML_USE_HIP"}
+    text: |
+      #if defined(__CUDA_ARCH__) && !defined(GGML_USE_HIP) && !defined(GGML_USE_MUSA)
+          if (ternary_mmq_has_type(type) && ternary_mmq_has_family(__CUDA_ARCH__)) {
+              return ternary_mmq_get_config(type, J, fallback, __CUDA_ARCH__);
+          }
+      #endif // defined(__CUDA_ARCH__) && !defined(GGML_USE_HIP) && !defined(GGML_USE_MUSA)
   - file: ggml/src/ggml-cuda/mmq.cuh
     site: {kind: include, after: mmq-load-tiles.cuh}
     text: '#include "ternary/mmq-load-tiles.cuh"'
@@ -46,4 +66,12 @@ edits:
     text: '"{{ format.ggml_type }}",'
   - file: ggml/src/ggml-cuda/CMakeLists.txt
     site: {kind: cmake, before: 'file(GLOB SRCS "template-instances/mmq*.cu")'}
-    text: "# One instance for each quantized type, ternary ones included. A build folder sees new ones when this file changes."
+    text: &glob_comment "# One instance for each quantized type, ternary ones included. A build folder sees new ones when this file changes."
+  - file: ggml/src/ggml-hip/CMakeLists.txt
+    when: tree_has("ggml/src/ggml-hip/CMakeLists.txt", 'file(GLOB SRCS "../ggml-cuda/template-instances/mmq*.cu")')
+    site: {kind: cmake, before: 'file(GLOB SRCS "../ggml-cuda/template-instances/mmq*.cu")'}
+    text: *glob_comment
+  - file: ggml/src/ggml-musa/CMakeLists.txt
+    when: tree_has("ggml/src/ggml-musa/CMakeLists.txt", 'file(GLOB SRCS "../ggml-cuda/template-instances/mmq*.cu")')
+    site: {kind: cmake, before: 'file(GLOB SRCS "../ggml-cuda/template-instances/mmq*.cu")'}
+    text: *glob_comment

@@ -1,7 +1,7 @@
 """Sites in the mmq-config tables, which hold one macro call for each tile of each type."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from pydantic import ValidationError
@@ -10,7 +10,8 @@ from tree_sitter import Node
 from tq1gen.edit.source import MissingSite, Place, Source, ancestors, text_of
 from tq1gen.errors import InputError
 from tq1gen.spec import Arch
-from tq1gen.spec.arch import MmqRow
+from tq1gen.spec.mmq import MmqRow
+from tq1gen.spec.selection import is_shipped
 from tq1gen.spec.sites import MmqRowsSite
 
 _COLUMNS = ("type", "threads", "occupancy", "rows", "tokens", "layout", "k", "stream_k", "fallback")
@@ -25,8 +26,7 @@ def mmq_row_places(source: Source, site: MmqRowsSite, archs: Sequence[Arch]) -> 
     source.expect(min(len(calls), 1), f"rows for {site.after}")
     # Reading the neighbour's rows also proves that the columns are still the ones that the template writes.
     derived = [_row(source, arguments) for arguments in calls]
-    arch = next((arch for arch in archs if arch.mmq and arch.mmq.table == table_name(source.path)), None)
-    rows = _checked_rows(arch.name, arch.mmq.rows, derived, source.path) if arch and arch.mmq else derived
+    rows = _rows_for(source.path, derived, archs)
     last = next(node for node in ancestors(calls[-1]) if node.type == "expression_statement")
 
     def insert(text: str) -> None:
@@ -38,17 +38,33 @@ def mmq_row_places(source: Source, site: MmqRowsSite, archs: Sequence[Arch]) -> 
     return [Place(insert, has, {"rows": rows})]
 
 
-def _checked_rows(arch: str, rows: list[MmqRow], upstream: Sequence[MmqRow], path: str) -> list[MmqRow]:
+def unused_tables(archs: Sequence[Arch], tables: Collection[str]) -> Iterator[str]:
+    """A note for each of the user's specs that names a table which is not among those of the tree."""
+    for arch in archs:
+        if tables and arch.mmq and arch.mmq.table and arch.mmq.table not in tables and not is_shipped(arch):
+            yield f"this tree has no MMQ table `{arch.mmq.table}` to extend: the rows of `{arch.name}` are unused"
+
+
+def _rows_for(path: str, derived: list[MmqRow], archs: Sequence[Arch]) -> list[MmqRow]:
+    """The rows of the first spec that fills this table. A shipped one gives way where the tree has moved on."""
+    for arch in archs:
+        if arch.mmq and arch.mmq.table == table_name(path):
+            problem = _wrong_ratio(arch.mmq.rows, derived)
+            if problem is None:
+                return arch.mmq.rows
+            if not is_shipped(arch):
+                raise InputError(f"architecture `{arch.name}`: in {path}, {problem}. Nothing was modified.")
+    return derived
+
+
+def _wrong_ratio(rows: Sequence[MmqRow], upstream: Sequence[MmqRow]) -> str | None:
     """A warp of llama.cpp's kernel covers a fixed number of rows. With other threads it compiles, and is wrong."""
     ratios = sorted({row.threads / row.rows for row in upstream})
     for row in rows:
         if row.threads / row.rows not in ratios:
             threads = " or ".join(f"{ratio * row.rows:g}" for ratio in ratios)
-            raise InputError(
-                f"architecture `{arch}`: in {path}, an MMQ tile of {row.rows} rows takes {threads} threads, "
-                f"not {row.threads}. Nothing was modified."
-            )
-    return rows
+            return f"an MMQ tile of {row.rows} rows takes {threads} threads, not {row.threads}"
+    return None
 
 
 def _calls(source: Source, ggml_type: str) -> list[Node]:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from tq1gen.edit.mmq_tables import table_name
+from tq1gen.edit.mmq_tables import table_name, unused_tables
 from tq1gen.edit.sites import edit_source
 from tq1gen.edit.source import MissingSite, Source, token_pattern
 from tq1gen.edit.tree_types import formats_to_register
@@ -49,9 +49,10 @@ class _Editor:
         self.notes: list[str] = []
         self._tree = tree
         self._selection = selection
+        self._archs = selection.ranked_archs
         new = formats_to_register(tree, selection.formats)
         self._renderer_for = cache(
-            partial(Renderer, archs=selection.archs, templates=templates, tree_has=self._tree_has, new_formats=new)
+            partial(Renderer, archs=self._archs, templates=templates, tree_has=self._tree_has, new_formats=new)
         )
         self._formats = selection.formats  # of the patch at hand
         self._written: dict[str, bytes] = {}  # by earlier patches
@@ -103,9 +104,7 @@ class _Editor:
                 raise InputError(f"{path}: the tree has a file of its own here. Move it away; nothing was modified.")
 
     def unused_tables(self) -> Iterator[str]:
-        for arch in self._selection.archs:
-            if arch.mmq and self._tables and arch.mmq.table not in self._tables:
-                yield f"this tree has no MMQ table `{arch.mmq.table}` to extend: the rows of `{arch.name}` are unused"
+        return unused_tables(self._archs, self._tables)
 
     def _add(self, file: NewFile) -> None:
         renderer = self._renderer_for(self._selection.formats) if file.shared else self._renderer
@@ -134,7 +133,7 @@ class _Editor:
                 for path in self._paths(self._renderer.text(pattern, **variables), site):
                     if site.kind == "mmq_rows":
                         self._tables.add(table_name(path))
-                    self.notes += edit_source(self._source(path), site, render, self._selection.archs)
+                    self.notes += edit_source(self._source(path), site, render, self._archs)
 
     def _repeats(self, step: Step) -> list[dict[str, Any]]:
         """The template variables for each time that the step is carried out."""

@@ -1,59 +1,13 @@
 """The tile choices of a GPU family."""
 
-from typing import Annotated, Literal
+from typing import get_args
 
-from pydantic import Field, PositiveInt, StringConstraints, model_validator
+from pydantic import PositiveInt, model_validator
 
 from tq1gen.spec.base import Name, Spec, SpecFault
+from tq1gen.spec.gpus import Gpu, Limits, gpus_between, gpus_of_table
 from tq1gen.spec.kernels import DecodeTiles, PrefillTiles
-
-# The limits are those that llama.cpp asserts for each row of a table.
-Tokens = Annotated[int, Field(ge=8, le=128, multiple_of=8)]
-
-
-class MmqRow(Spec):
-    """One row of an mmq-config table."""
-
-    threads: int
-    occupancy: int
-    rows: int
-    tokens: int
-    stream_k: bool
-    fallback: bool
-
-
-class MmqTile(Spec):
-    """Rows that differ only in their token count."""
-
-    tokens: Annotated[tuple[Tokens, ...], Field(min_length=1)]
-    rows: Literal[32, 64, 128]  # llama.cpp checks no bounds in a matrix whose rows are a multiple of 128
-    threads: Annotated[int, Field(ge=32, le=512, multiple_of=32)]
-    occupancy: Annotated[int, Field(ge=1, le=8)]
-    stream_k: bool = False
-    fallback: bool = False
-
-
-class MmqTable(Spec):
-    table: Annotated[str, StringConstraints(to_lower=True)]
-    tiles: tuple[MmqTile, ...]
-
-    @property
-    def rows(self) -> list[MmqRow]:
-        return [MmqRow(**{**dict(tile), "tokens": tokens}) for tile in self.tiles for tokens in tile.tokens]
-
-    @model_validator(mode="after")
-    def _check_rows(self) -> "MmqTable":
-        seen = set()
-        for index, tile in enumerate(self.tiles):
-            for tokens in tile.tokens:
-                if (tokens, tile.fallback) in seen:
-                    raise SpecFault(f"a second tile for {tokens} tokens, which would never be chosen", "tiles", index)
-                seen.add((tokens, tile.fallback))
-        if len({tile.fallback for tile in self.tiles}) < 2:
-            raise SpecFault(
-                "llama.cpp needs tiles with `fallback: true`, for ragged matrices, and tiles without", "tiles"
-            )
-        return self
+from tq1gen.spec.mmq import MmqRow, MmqTable
 
 
 class CapabilityRange(Spec):
@@ -78,13 +32,52 @@ class Arch(Spec):
     name: Name
     provenance: str
     compute_capability: CapabilityRange | None = None
+    limits: Limits | None = None
     mmq: MmqTable | None = None
     decode: DecodeTiles | None = None
     prefill: PrefillTiles | None = None
 
+    @classmethod
+    def kernel_models(cls) -> dict[str, type[Spec]]:
+        """The sections that hold the tiles of a tensor-core kernel, by their keys."""
+        return {
+            key: model
+            for key, field in cls.model_fields.items()
+            for model in get_args(field.annotation)
+            if hasattr(model, "capabilities")
+        }
+
+    @property
+    def mmq_gpus(self) -> list[Gpu]:
+        """The GPUs that get the `mmq` tiles."""
+        if self.mmq and self.mmq.table:
+            gpus = gpus_of_table(self.mmq.table)
+        else:
+            gpus = gpus_between(span.min, span.max) if (span := self.compute_capability) else []
+        return [gpu.model_copy(update={"limits": self.limits or gpu.limits}) for gpu in gpus]
+
+    def misfit(self, row: MmqRow) -> str | None:
+        """Why this row cannot be among the `mmq` tiles."""
+        tile = f"an MMQ tile of {row.rows} rows and {row.tokens} tokens"
+        if self.mmq and self.mmq.table:
+            # A table serves GPUs of all sizes, and each passes over the tiles that are too large for it.
+            reasons = [row.lack_of_room(gpu) for gpu in self.mmq_gpus]
+            return f"{tile} fits no GPU of its table: {reasons[-1]}" if reasons and all(reasons) else None
+        for gpu in self.mmq_gpus:
+            if reason := row.unmapped_threads(gpu) or row.lack_of_room(gpu):
+                return f"{tile} does not fit compute capability {gpu.capability}: {reason}"
+        return None
+
+    def check_usable(self) -> None:
+        for index, tile in enumerate(self.mmq.tiles if self.mmq else ()):
+            if reason := next(filter(None, map(self.misfit, tile.table_rows)), None):
+                raise SpecFault(reason, "mmq", "tiles", index)
+
     @model_validator(mode="after")
     def _kernels_know_their_gpus(self) -> "Arch":
-        for key in ("decode", "prefill"):
+        if self.mmq and not (self.mmq.table or self.compute_capability):
+            raise SpecFault("`mmq` needs `compute_capability` or a `table`, to say on which GPUs it runs", "mmq")
+        for key in self.kernel_models():
             if not (tiles := getattr(self, key)):
                 continue
             if not self.compute_capability:

@@ -1,6 +1,6 @@
 """The base of every spec model."""
 
-from typing import Annotated
+from typing import Annotated, get_origin
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
@@ -13,6 +13,13 @@ class Spec(BaseModel):
     """Parsed once and frozen. An unknown key is an error, since it is usually a misspelt one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def list_keys(cls) -> list[str]:
+        return [key for key, field in cls.model_fields.items() if get_origin(field.annotation) is tuple]
+
+    def check_usable(self) -> None:
+        """Raises a SpecFault that refuses a file of its own, but not a record with a copy: that must still open."""
 
 
 class SpecFault(ValueError):

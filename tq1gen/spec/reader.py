@@ -85,7 +85,12 @@ def parse_spec(model: type[S], data: bytes, origin: str) -> S:
         root = loader.get_single_node()
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{origin}:1: a spec is a YAML mapping, with one `key: value` a line")
-        return model.model_validate(loader.construct_document(root))
+        spec = model.model_validate(loader.construct_document(root))
+        spec.check_usable()
+        return spec
+    except SpecFault as fault:
+        assert root is not None
+        raise InputError(f"{origin}:{_line(root, fault.keys)}: {fault}") from fault
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{origin}:{line}: {', '.join(filter(None, [error.context, error.problem]))}") from error

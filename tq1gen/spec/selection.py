@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cache
 from typing import TypeVar
 
 from tq1gen.errors import InputError
 from tq1gen.spec.arch import Arch
 from tq1gen.spec.catalog import DEFAULT_BACKEND, DEFAULT_FORMATS, load, load_arch, load_series, shipped
+from tq1gen.spec.families import in_precedence, refuse_clashes
 from tq1gen.spec.format import Format
 
 Named = TypeVar("Named", Format, Arch)
@@ -20,14 +21,13 @@ class Selection:
     backends: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        for first, second in combinations(self.archs, 2):
-            both = f"the architectures `{first.name}` and `{second.name}` both"
-            remedy = "To replace a shipped one, give your file its name."
-            if first.mmq and second.mmq and first.mmq.table == second.mmq.table:
-                raise InputError(f"{both} fill the MMQ table `{first.mmq.table}`. {remedy}")
-            ours, theirs = first.compute_capability, second.compute_capability
-            if ours and theirs and ours.overlaps(theirs):
-                raise InputError(f"{both} cover compute capability {max(ours.min, theirs.min)}. {remedy}")
+        refuse_clashes([arch for arch in self.archs if not is_shipped(arch)])
+
+    @property
+    def ranked_archs(self) -> tuple[Arch, ...]:
+        """The user's own first, since they overrule the shipped ones."""
+        own = [arch for arch in self.archs if not is_shipped(arch)]
+        return in_precedence(own, [arch for arch in self.archs if arch not in own])
 
 
 def default_archs() -> tuple[Arch, ...]:
@@ -54,7 +54,8 @@ def override(archs: Sequence[Arch], replacements: Sequence[Arch]) -> tuple[Arch,
     return tuple(by_name[name] for name in sorted(by_name))
 
 
-def is_shipped(spec: Named) -> bool:
+@cache
+def is_shipped(spec: Format | Arch) -> bool:
     return spec.name in shipped(type(spec)) and load(type(spec), spec.name) == spec
 
 
