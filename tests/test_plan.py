@@ -1,5 +1,6 @@
-"""The planner and the decoder template, on geometries other than the shipped one."""
+"""The planner and the decoder template, on geometries other than the shipped ones. TQ1GEN_GEOMETRIES=N compiles N."""
 
+import os
 import random
 import subprocess
 
@@ -43,9 +44,9 @@ def random_geometry(seed):
     rng = random.Random(seed)
     packing, most_digits = rng.choice([("base3", 5), ("bits2", 4)])
     while True:
-        left, shapes = rng.choice([32, 64, 128, 256]), []
+        left, shapes = rng.choice([32, 64, 96, 128, 128, 160, 256, 256, 512]), []
         while left:
-            size, digits = rng.choice([1, 2, 3, 4, 8, 16, 16, 32]), rng.choice([most_digits, 4, rng.randint(1, 3)])
+            size, digits = rng.choice([1, 2, 3, 4, 8, 8, 16, 16, 32]), rng.choice([most_digits, 4, rng.randint(1, 3)])
             repeat = min(rng.choice([1, 1, 2, 4]), left // (size * digits))
             if repeat:
                 shapes.append((size, digits, repeat))
@@ -66,37 +67,56 @@ def places_of(block_format):
     ]
 
 
-def test_tq1_0_loads_each_packed_byte_once():
-    plan = plan_decoder(load_format("tq1_0"))
-    assert [(load.kind, load.offset) for load in plan.ordered] == [
-        ("word", 0),
-        ("word", 16),
-        ("word", 32),
-        ("stacked", 48),
-    ]
-    assert [load.kind for load in plan.permuted] == ["permuted", "permuted", "permuted", "byte"]
+def yielded(loads):
+    words = sorted(word for load in loads for word in zip(load.outputs, load.groups, strict=True))
+    assert [output for output, _ in words] == list(range(len(words)))
+    return [place for _, group in words for place in group]
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_a_plan_fills_every_word_once_and_permutes_the_weights(seed):
-    block_format = random_geometry(seed)
-    plan = plan_decoder(block_format)
-    for loads in (plan.ordered, plan.permuted):
-        outputs = [output for load in loads for output in load.outputs if output is not None]
-        assert sorted(outputs) == list(range(block_format.weights // 16))
-    assert sorted(plan.positions) == list(range(block_format.weights))
-    assert [span.place(i) for span in plan.spans for i in range(span.first, span.end)] == places_of(block_format)
+COMPILED = [
+    geometry("base3", [(8, 5, 2), (4, 4, 1)], scale_first=True),
+    geometry("bits2", [(8, 4, 2), (1, 4, 8)]),
+    *map(random_geometry, range(int(os.environ.get("TQ1GEN_GEOMETRIES", "10")))),
+]
 
 
 @pytest.mark.parametrize(
-    "block_format",
+    ("name", "ordered", "permuted"),
     [
-        pytest.param(geometry("bits2", [(32, 4, 2)]), id="wide-2-bit"),
-        pytest.param(geometry("bits2", [(1, 4, 32)], scale_first=True), id="bytewise-2-bit"),
-        pytest.param(geometry("base3", [(16, 5, 1), (8, 5, 1), (2, 4, 1)]), id="narrow-base-3"),
-        *(pytest.param(random_geometry(seed), id=f"random-{seed}") for seed in range(8)),
+        ("tq1_0", "word word word halves", "permuted permuted permuted byte"),
+        ("tq2_0", "word word word word", "word word word word"),
+        ("ptq1_0", "word halves halves halves", "permuted tail"),
+        ("pq2_0", "byte " * 8, "word word"),
     ],
 )
+def test_a_shipped_format_gets_the_cheap_loads(name, ordered, permuted):
+    plan = plan_decoder(load_format(name))
+    assert [load.kind for load in plan.ordered] == ordered.split()
+    assert [load.kind for load in plan.permuted] == permuted.split()
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_plan_yields_each_weight_where_it_says(seed):
+    block_format = random_geometry(seed)
+    plan, places = plan_decoder(block_format), places_of(block_format)
+    assert [span.place(i) for span in plan.spans for i in range(span.first, span.end)] == places
+    assert yielded(plan.ordered) == places
+    permuted = yielded(plan.permuted)
+    assert sorted(plan.positions) == list(range(block_format.weights))
+    assert [permuted[position] for position in plan.positions] == places
+
+
+def test_the_compiled_geometries_use_every_load_of_each_packing():
+    used = {
+        (block_format.packing, load.kind)
+        for block_format in COMPILED
+        for load in (*plan_decoder(block_format).ordered, *plan_decoder(block_format).permuted)
+    }
+    common = {(packing, kind) for packing in ("base3", "bits2") for kind in ("word", "halves", "byte", "scattered")}
+    assert used == common | {("base3", "permuted"), ("base3", "tail")}
+
+
+@pytest.mark.parametrize("block_format", COMPILED)
 def test_the_generated_decoders_equal_a_plain_reference(block_format, pin, tmp_path):
     for template, name in [("cuda/formats.cuh.j2", "formats.cuh"), ("cuda/packing.cuh", "packing.cuh")]:
         (tmp_path / name).write_text(Renderer([block_format]).file(template))

@@ -5,8 +5,8 @@ which is the shape that dp4a, the MMQ tiles and int8 MMA fragments all take.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from tq1gen.spec import Format
@@ -17,6 +17,7 @@ GROUP = LANES * WORD_BYTES
 
 # What each packing's `permuted_digits` in templates/cuda/packing.cuh returns for the four bytes of a word:
 # one (byte, digit) for each byte of each output word. A packing with no entry has no cheaper order.
+# Its `tail_digits` returns the first two of these words, and the last with two other digits in its upper half.
 PERMUTED_ORDERS = {
     "base3": (
         ((0, 2), (0, 0), (1, 2), (1, 0)),
@@ -26,6 +27,8 @@ PERMUTED_ORDERS = {
         ((0, 4), (1, 4), (2, 4), (3, 4)),
     )
 }
+
+Order = Sequence[Sequence[tuple[int, int]]]
 
 
 class Place(NamedTuple):
@@ -58,20 +61,35 @@ class Span:
         return Place(self.offset + run * self.bytes + within % self.bytes, within // self.bytes)
 
 
+Group = tuple[Place, ...]  # the 16 digits of one output word: four for each lane
+
+
 @dataclass(frozen=True)
 class Load:
-    """One step of a decoder. It fills the words in `outputs` from the bytes at `offset`.
+    """One step of a decoder. It fills the word `outputs[n]` of all lanes with `groups[n]`.
 
-    word:      each lane loads its own word, and digit n of its bytes goes to `outputs[n]`.
+    word:      each lane loads its own four of 16 adjacent bytes, and a word is one digit of each.
     permuted:  the same load, with the digits in the packing's cheapest order.
-    stacked:   all lanes load one word, and lane n takes digit n of its bytes.
-    byte:      each lane loads its own byte and takes four digits from it.
-    scattered: no pattern fits, so each digit is located alone.
+    tail:      each lane loads its own two of 8 adjacent bytes, and fills their last word from some other byte.
+    halves:    each half of a word is one digit of two adjacent bytes.
+    byte:      each lane loads its own one of 4 adjacent bytes, and takes four digits from it.
+    scattered: no pattern fits, so each digit is loaded alone.
     """
 
-    kind: Literal["word", "permuted", "stacked", "byte", "scattered"]
-    offset: int
-    outputs: tuple[int | None, ...]
+    kind: Literal["word", "permuted", "tail", "halves", "byte", "scattered"]
+    groups: tuple[Group, ...]
+    outputs: tuple[int, ...] = ()
+
+    @property
+    def offset(self) -> int:
+        return self.groups[0][0].byte
+
+    def bytes(self, slot: int) -> list[int]:
+        """For each lane, the byte of the block that fills this byte of the last word."""
+        return [place.byte for place in self.groups[-1][slot::WORD_BYTES]]
+
+    def digits(self, slot: int) -> list[int]:
+        return [place.digit for place in self.groups[-1][slot::WORD_BYTES]]
 
 
 @dataclass(frozen=True)
@@ -85,11 +103,15 @@ class DecodePlan:
 def plan_decoder(block_format: Format) -> DecodePlan:
     spans = _spans(block_format)
     places = [span.place(weight) for span in spans for weight in range(span.first, span.end)]
-    ordered = _ordered_loads(places)
-    order = PERMUTED_ORDERS.get(block_format.packing, ())
-    permuted = tuple(_cheapest(load, len(order)) for load in ordered)
-    moved = {place: position for load in permuted for place, position in _moved_places(load, order).items()}
-    return DecodePlan(spans, ordered, permuted, tuple(moved.get(place, i) for i, place in enumerate(places)))
+    ordered = _numbered(_ordered_loads(places), places)
+    permuted = _numbered(_permuted_loads(places, PERMUTED_ORDERS.get(block_format.packing, ())), places)
+    positions = {
+        place: output * GROUP + slot
+        for load in permuted
+        for output, group in zip(load.outputs, load.groups, strict=True)
+        for slot, place in enumerate(group)
+    }
+    return DecodePlan(spans, ordered, permuted, tuple(positions[place] for place in places))
 
 
 def _spans(block_format: Format) -> tuple[Span, ...]:
@@ -100,46 +122,90 @@ def _spans(block_format: Format) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def _ordered_loads(places: Sequence[Place]) -> tuple[Load, ...]:
-    loads = []
-    outputs_by_offset: defaultdict[int, dict[int, int]] = defaultdict(dict)
-    for output in range(len(places) // GROUP):
-        group = places[output * GROUP : (output + 1) * GROUP]
+def _numbered(loads: Iterator[Load], places: Sequence[Place]) -> tuple[Load, ...]:
+    """Gives the words their numbers, by the first weight in each, so that no weight moves further than it must."""
+    weights = {place: weight for weight, place in enumerate(places)}
+    by_offset = sorted(loads, key=lambda load: load.offset)
+    groups = sorted(
+        (group for load in by_offset for group in load.groups), key=lambda g: min(map(weights.__getitem__, g))
+    )
+    return tuple(replace(load, outputs=tuple(map(groups.index, load.groups))) for load in by_offset)
+
+
+def _group(offset: int, lane_bytes: int, word: Sequence[tuple[int, int]]) -> Group:
+    """The digits that the lanes yield if each takes `word`'s (byte, digit) from its own share of adjacent bytes."""
+    return tuple(Place(offset + lane * lane_bytes + byte, digit) for lane in range(LANES) for byte, digit in word)
+
+
+def _digit_of_each_byte(offset: int, digit: int) -> Group:
+    return _group(offset, WORD_BYTES, [(byte, digit) for byte in range(WORD_BYTES)])
+
+
+def _byte_by_byte(offset: int) -> Group:
+    return _group(offset, 1, [(0, digit) for digit in range(WORD_BYTES)])
+
+
+def _groups_of(places: Sequence[Place]) -> list[Group]:
+    return [tuple(places[first : first + GROUP]) for first in range(0, len(places), GROUP)]
+
+
+def _ordered_loads(places: Sequence[Place]) -> Iterator[Load]:
+    words: defaultdict[int, list[Group]] = defaultdict(list)
+    for group in _groups_of(places):
         offset, digit = group[0]
-        aligned = offset % 2 == 0  # words are loaded as two halves
-        if aligned and group == [(offset + i, digit) for i in range(GROUP)]:
-            outputs_by_offset[offset][digit] = output
-        elif aligned and group == [(offset + i % WORD_BYTES, i // WORD_BYTES) for i in range(GROUP)]:
-            loads.append(Load("stacked", offset, (output,)))
-        elif group == [(offset + i // WORD_BYTES, i % WORD_BYTES) for i in range(GROUP)]:
-            loads.append(Load("byte", offset, (output,)))
+        halves = zip(group[::2], group[1::2], strict=True)
+        if offset % 2 == 0 and group == _digit_of_each_byte(offset, digit):
+            words[offset].append(group)
+        elif group == _byte_by_byte(offset):
+            yield Load("byte", (group,))
+        elif all(low.byte % 2 == 0 and high == (low.byte + 1, low.digit) for low, high in halves):
+            yield Load("halves", (group,))
         else:
-            loads.append(Load("scattered", offset, (output,)))
-    for offset, outputs in outputs_by_offset.items():
-        loads.append(Load("word", offset, tuple(outputs.get(digit) for digit in range(max(outputs) + 1))))
-    return tuple(sorted(loads, key=lambda load: load.offset))
+            yield Load("scattered", (group,))
+    yield from (Load("word", tuple(groups)) for groups in words.values())
 
 
-def _cheapest(load: Load, permuted_digits: int) -> Load:
-    if load.kind == "stacked":
-        return Load("byte", load.offset, load.outputs)
-    if load.kind == "word" and len(load.outputs) == permuted_digits and None not in load.outputs:
-        return Load("permuted", load.offset, load.outputs)
-    return load
+def _permuted_loads(places: Sequence[Place], order: Order) -> Iterator[Load]:
+    """Takes the cheapest loads first, wherever their digits are still free. The order of the weights plays no part."""
+    free = set(places)
+    offsets = sorted({place.byte for place in places})
+
+    def take(*groups: Group) -> bool:
+        wanted = {place for group in groups for place in group}
+        fits = len(wanted) == GROUP * len(groups) and wanted <= free
+        if fits:
+            free.difference_update(wanted)
+        return fits
+
+    even_offsets = [offset for offset in offsets if offset % 2 == 0]  # blocks are only 2-byte aligned
+    if order:
+        for offset in even_offsets:
+            if take(*(groups := [_group(offset, WORD_BYTES, word) for word in order])):
+                yield Load("permuted", tuple(groups))
+    for offset in even_offsets:
+        digits = sorted(place.digit for place in free if place.byte == offset)
+        if digits and take(*(groups := [_digit_of_each_byte(offset, digit) for digit in digits])):
+            yield Load("word", tuple(groups))
+    if order:
+        for offset in even_offsets:
+            if take(*(groups := _tail(offset, order, free))):
+                yield Load("tail", tuple(groups))
+    for offset in offsets:
+        if take(group := _byte_by_byte(offset)):
+            yield Load("byte", (group,))
+    yield from (Load("scattered", (group,)) for group in _groups_of(sorted(free)))
 
 
-def _moved_places(load: Load, order: Sequence[Sequence[tuple[int, int]]]) -> dict[Place, int]:
-    """The position of each digit that `load` may yield out of weight order."""
-    if load.kind == "permuted":
-        lane_stride, words = WORD_BYTES, order
-    elif load.kind == "byte":
-        lane_stride, words = 1, [[(0, digit) for digit in range(WORD_BYTES)]]
-    else:
-        return {}
-    return {
-        Place(load.offset + lane * lane_stride + byte, digit): output * GROUP + lane * WORD_BYTES + slot
-        for output, word in zip(load.outputs, words, strict=True)
-        if output is not None
-        for lane in range(LANES)
-        for slot, (byte, digit) in enumerate(word)
-    }
+def _tail(offset: int, order: Order, free: set[Place]) -> list[Group]:
+    """The words of a `tail` load. The last is short if too few other bytes have two free digits."""
+    others = sorted(place for place in free if not offset <= place.byte < offset + 2 * LANES)
+    pairs = [
+        (place, after)
+        for place in others[::-1]
+        if place.digit % 2 == 0 and (after := Place(place.byte, place.digit + 1)) in free
+    ]
+    own = _group(offset, 2, order[-1][:2])
+    last = [
+        place for lane, pair in enumerate(sorted(pairs[:LANES])) for place in (*own[2 * lane : 2 * lane + 2], *pair)
+    ]
+    return [_group(offset, 2, order[0]), _group(offset, 2, order[1]), tuple(last)]

@@ -4,6 +4,13 @@ message: |
   Four lanes share a block and each decodes every digit of the bytes that
   it loads. The usual split into 32-weight chunks would load a base-3 byte
   once for each of its five digits.
+notes:
+  - each: format
+    when: format.tensor_core_obstacle
+    text: "{{ format.name }} gets only the portable path: {{ format.tensor_core_obstacle }}"
+  - each: format
+    when: not format.fits_mmq
+    text: "{{ format.name }} is converted for cuBLAS in large batches: MMQ takes only blocks that divide 256 weights"
 files:
   - {path: ggml/src/ggml-cuda/ternary/vec-dot.cuh, template: cuda/vec-dot.cuh}
 edits:

@@ -1,7 +1,7 @@
 #pragma once
 
 // Digit arithmetic for the ways in which ternary formats pack a byte. Also compiles as host C++.
-// A result holds one digit in each byte. Blocks are only 2-byte aligned, so a word is loaded as two halves.
+// A result holds one digit in each byte. A block is aligned to 4 bytes only if its size is; other words are loaded as two halves.
 
 #include <cstdint>
 
@@ -13,6 +13,11 @@
 #define TERNARY_DECODER static inline
 #define TERNARY_CONSTEXPR static constexpr
 #endif
+
+template <uint64_t first, uint64_t second, uint64_t third, uint64_t fourth>
+TERNARY_DECODER int ternary_by_lane(const int lane) {
+    return int((first | second << 16 | third << 32 | fourth << 48) >> 16 * lane & 0xFFFF);
+}
 
 // Nibble n of the selector picks byte n of the result from the bytes of lo (0-3) and hi (4-7).
 template <uint32_t selector>
@@ -57,46 +62,83 @@ struct ternary_base3 {
         uint32_t hi;
     };
 
+    TERNARY_DECODER uint32_t load_half(const uint8_t * bytes) { return ternary_pick_bytes<0x4140>(*(const uint16_t *) bytes, 0); }
+
+    template <int alignment>
     TERNARY_DECODER word load(const uint8_t * bytes) {
-        const uint16_t * halves = (const uint16_t *) bytes;
-        return { ternary_pick_bytes<0x4140>(halves[0], 0), ternary_pick_bytes<0x4140>(halves[1], 0) };
+        if constexpr (alignment == 4) {
+            const uint32_t whole = *(const uint32_t *) bytes;
+            return { ternary_pick_bytes<0x4140>(whole, 0), ternary_pick_bytes<0x4342>(whole, 0) };
+        } else {
+            return { load_half(bytes), load_half(bytes + 2) };
+        }
     }
 
     TERNARY_DECODER uint32_t power(const int n) { return uint32_t(0xF3511B090301ull >> 8 * n) & 0xFF; }
 
-    TERNARY_DECODER uint32_t prefixes(const word w, const int n) { return ternary_pick_bytes<0x7531>(w.lo * power(n), w.hi * power(n)); }
+    TERNARY_DECODER uint32_t high_bytes(const uint32_t lo, const uint32_t hi) { return ternary_pick_bytes<0x7531>(lo, hi); }
 
-    // 3^n - 1 - prefix(n): the prefix with each digit d replaced by 2 - d.
-    TERNARY_DECODER uint32_t mirrored_prefixes(const word w, const int n) {
-        const uint32_t top = (256 * power(n) - 1) * 0x00010001;
-        return ternary_pick_bytes<0x7531>(top - w.lo * power(n), top - w.hi * power(n));
-    }
+    TERNARY_DECODER uint32_t prefixes(const word w, const int n) { return high_bytes(w.lo * power(n), w.hi * power(n)); }
 
     // Digit n of a byte.
     TERNARY_DECODER int digit(const uint32_t q, const int n) { return (q * power(n) & 0xFF) * 3 >> 8; }
 
     // The first four digits of a byte.
-    TERNARY_DECODER uint32_t byte_digits(const uint32_t q) {
-        return ternary_pick_bytes<0x7531>(q * (3 | 9 << 16), q * (27 | 81 << 16)) * (1u - 3 * 256);
-    }
+    TERNARY_DECODER uint32_t byte_digits(const uint32_t q) { return high_bytes(q * (3 | 9 << 16), q * (27 | 81 << 16)) * (1u - 3 * 256); }
 
     // Digit n of each byte.
     TERNARY_DECODER uint32_t digits(const word w, const int n) { return prefixes(w, n + 1) - (n == 0 ? 0 : 3 * prefixes(w, n)); }
 
-    // All twenty digits in fewer instructions, but out of order: a nibble holds a pair of digits, and a look-up splits
-    // four pairs at once. The pairs are mirrored so that the ninth one, which the table has no room for, gives zeros.
+    // Digit m of the two bytes at lo, and digit n of the two at hi.
+    TERNARY_DECODER uint32_t half_digits(const uint8_t * lo, const int m, const uint8_t * hi, const int n) {
+        const word w = { load_half(lo), load_half(hi) };
+        return high_bytes(w.lo * power(m + 1), w.hi * power(n + 1)) - 3 * high_bytes(w.lo * power(m), w.hi * power(n));
+    }
+
+    // All twenty digits in fewer instructions, but out of order.
     TERNARY_DECODER void permuted_digits(const word w, const int lane, uint32_t & a, uint32_t & b, uint32_t & c, uint32_t & d,
                                          uint32_t & e) {
-        constexpr uint64_t first_of_pair  = 0x0000010101020202;
-        constexpr uint64_t second_of_pair = 0x0102000102000102;
+        uint32_t pairs;
+        pairs_and_last(w, 9, 81, pairs, e);
+        split_pairs(pairs, lane, a, b);
+        split_pairs(pairs >> 16, lane, c, d);
+    }
 
-        const uint32_t four  = mirrored_prefixes(w, 4);
-        const uint32_t pairs = four + (16 - 9) * mirrored_prefixes(w, 2);
-        a                    = ternary_look_up<first_of_pair>(pairs, lane);
-        b                    = ternary_look_up<second_of_pair>(pairs, lane);
-        c                    = ternary_look_up<first_of_pair>(pairs >> 16, lane);
-        d                    = ternary_look_up<second_of_pair>(pairs >> 16, lane);
-        e                    = (prefixes(w, 5) + 3 * four) & 0x03030303; // each sum is 240 + the fifth digit
+    // The ten digits of two bytes in the same order. Digits n and n + 1 of the byte q fill the last word.
+    TERNARY_DECODER void tail_digits(const uint8_t * bytes, const uint32_t q, const int n, const int lane, uint32_t & a, uint32_t & b,
+                                     uint32_t & e) {
+        uint32_t pairs;
+        pairs_and_last({ load_half(bytes), q }, 0, power(n) * (1 | 3 << 16), pairs, e);
+        split_pairs(pairs, lane, a, b);
+    }
+
+  private:
+    // Each byte of the base plus or minus the high byte of a product. The multiplication does the addition for free.
+    template <uint32_t base, int sign>
+    TERNARY_DECODER uint32_t offset_prefixes(const uint32_t lo, const uint32_t hi) {
+        constexpr uint32_t no_borrow = sign < 0 ? 0x00FF00FF : 0;
+        constexpr uint32_t base_lo   = (base << 8 & 0xFF00) | (base << 16 & 0xFF000000) | no_borrow;
+        constexpr uint32_t base_hi   = (base >> 8 & 0xFF00) | (base & 0xFF000000) | no_borrow;
+        return sign < 0 ? high_bytes(base_lo - lo, base_hi - hi) : high_bytes(base_lo + lo, base_hi + hi);
+    }
+
+    // A nibble of `pairs` is 8 minus the value of two digits, and `last` has the digit after them. The two powers are those for w.hi.
+    TERNARY_DECODER void pairs_and_last(const word w, const uint32_t second, const uint32_t fourth, uint32_t & pairs, uint32_t & last) {
+        // No byte of these over- or underflows with its prefix, and modulo 2^32 they leave just what each sum needs.
+        constexpr uint32_t base2 = 0x9A2C759A;
+        constexpr uint32_t base4 = 0x51515152;
+        constexpr uint32_t base5 = 0x0C0C0C0A;
+        static_assert(base4 + (16 - 9) * base2 == 0x88888888 && base5 + 3 * base4 == 0, "the bases must cancel");
+
+        const uint32_t four = offset_prefixes<base4, -1>(w.lo * 81, w.hi * fourth);
+        pairs               = four + (16 - 9) * offset_prefixes<base2, -1>(w.lo * 9, w.hi * second);
+        last                = offset_prefixes<base5, 1>(w.lo * 243, w.hi * (3 * fourth)) + 3 * four;
+    }
+
+    // A look-up splits four pairs at once. They are mirrored so that the ninth one, which the table has no room for, gives zeros.
+    TERNARY_DECODER void split_pairs(const uint32_t pairs, const int lane, uint32_t & firsts, uint32_t & seconds) {
+        firsts  = ternary_look_up<0x0000010101020202>(pairs, lane);
+        seconds = ternary_look_up<0x0102000102000102>(pairs, lane);
     }
 };
 
@@ -106,9 +148,11 @@ struct ternary_bits2 {
 
     using word = uint32_t;
 
+    TERNARY_DECODER uint32_t load_half(const uint8_t * bytes) { return *(const uint16_t *) bytes; }
+
+    template <int alignment>
     TERNARY_DECODER word load(const uint8_t * bytes) {
-        const uint16_t * halves = (const uint16_t *) bytes;
-        return halves[0] | uint32_t(halves[1]) << 16;
+        return alignment == 4 ? *(const uint32_t *) bytes : load_half(bytes) | load_half(bytes + 2) << 16;
     }
 
     TERNARY_DECODER int digit(const uint32_t q, const int n) { return q >> 2 * n & 3; }
@@ -119,4 +163,8 @@ struct ternary_bits2 {
     }
 
     TERNARY_DECODER uint32_t digits(const word w, const int n) { return w >> 2 * n & 0x03030303; }
+
+    TERNARY_DECODER uint32_t half_digits(const uint8_t * lo, const int m, const uint8_t * hi, const int n) {
+        return ternary_pick_bytes<0x5410>(load_half(lo) >> 2 * m, load_half(hi) >> 2 * n) & 0x03030303;
+    }
 };

@@ -88,7 +88,7 @@ int main() {
                 for (uint8_t & byte : memory) {
                     byte = rng();
                 }
-                uint8_t * block = memory + background % 2 * 2;  // blocks are only 2-byte aligned
+                uint8_t * block = memory + background % 2 * (format::bytes % 4);  // as the second block of a row is
                 block[position] = value;
                 if (!decodes_as_ggml(block)) {
                     printf("in the block");

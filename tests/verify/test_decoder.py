@@ -28,7 +28,7 @@ def test_a_spec_with_two_runs_swapped_fails(tq1gen, clone, tmp_path, order):
     ("decoder", "right", "wrong"),
     [
         ("decode", "3 * prefixes(w, n)", "2 * prefixes(w, n)"),
-        ("decode_permuted", "& 0x03030303; //", "& 0x01030303; //"),
+        ("decode_permuted", "pairs >> 16", "pairs >> 12"),
     ],
 )
 def test_it_is_the_checkouts_own_files_that_are_tested(tq1gen, patched, decoder, right, wrong):

@@ -9,8 +9,15 @@ from tq1gen.spec.base import Identifier, Name, Spec, SpecFault
 DIGITS_PER_BYTE = {"base3": 5, "bits2": 4}
 MAX_DIGIT = {"base3": 2, "bits2": 3}
 SCALE_BYTES = 2
+MAX_WEIGHTS = 1024
 
-Count = Annotated[int, Field(ge=1, le=256)]
+# The weights that the tensor-core kernels take: a warp quantizes a block's activations in whole vectors of four,
+# and a lane keeps a quarter of the block in registers.
+_TENSOR_CORE_WEIGHTS = (128, 256)
+_MMQ_STEP = 256  # MMQ_ITER_K
+_ACTIVATION_BLOCK = 32  # QK8_0 and QK8_1
+
+Count = Annotated[int, Field(ge=1, le=MAX_WEIGHTS)]
 
 
 class BlockField(Spec):
@@ -43,7 +50,7 @@ class Run(Spec):
 
 class Format(Spec):
     name: Name
-    weights: Literal[32, 64, 128, 256]
+    weights: Annotated[int, Field(ge=1, le=MAX_WEIGHTS)]
     packing: Literal["base3", "bits2"]
     zero_point: Annotated[int, Field(ge=0, le=3)]
     fields: tuple[BlockField, ...]
@@ -83,9 +90,28 @@ class Format(Spec):
     def scale_offset(self) -> int:
         return self.field_offset(self.scale_field)
 
+    @property
+    def fits_mmq(self) -> bool:
+        return _MMQ_STEP % self.weights == 0
+
+    @property
+    def tensor_core_obstacle(self) -> str | None:
+        """Why the format gets only the portable path, if it does."""
+        if self.weights in _TENSOR_CORE_WEIGHTS:
+            return None
+        sizes = " or ".join(map(str, _TENSOR_CORE_WEIGHTS))
+        return f"the tensor-core kernels take blocks of {sizes} weights, and it has {self.weights}"
+
     def field_offset(self, name: str) -> int:
         index = [field.name for field in self.fields].index(name)
         return sum(field.size for field in self.fields[:index])
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> "Format":
+        if self.weights % _ACTIVATION_BLOCK:
+            reason = f"ggml quantizes activations {_ACTIVATION_BLOCK} at a time"
+            raise SpecFault(f"`weights` must be a multiple of {_ACTIVATION_BLOCK}, since {reason}", "weights")
+        return self
 
     @model_validator(mode="after")
     def _check_fields(self) -> "Format":

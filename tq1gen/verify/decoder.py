@@ -13,7 +13,7 @@ from tq1gen.verify.subject import Subject
 _HARNESS = TEMPLATES / "verify/decoder.cpp"
 
 
-def check(subject: Subject) -> Outcome:
+def check(subject: Subject, harness: Path = _HARNESS) -> Outcome:
     checkout = subject.sources()
     compiler = require_tool(os.environ.get("CXX") or "c++", "Install a C++ compiler such as g++, or name one in CXX.")
     includes = [f"-I{checkout / folder}" for folder in ("ggml/include", "ggml/src", DECODERS.parent)]
@@ -35,7 +35,7 @@ def check(subject: Subject) -> Outcome:
             names = [f"-DTYPE={format.ggml_type}", f"-DBLOCK=block_{format.name}"]
             options = ["-std=c++17", "-O2", "-fno-strict-aliasing", "-Wl,--gc-sections", *includes, *names]
             options.append(f"-DDEQUANTIZE=dequantize_row_{format.name}")
-            if step(f"{format.name} build", compiler, *options, _HARNESS, reference, "-o", program) is None:
+            if step(f"{format.name} build", compiler, *options, harness, reference, "-o", program) is None:
                 continue
             if summary := step(format.name, program):
                 outcome.findings.append(f"{format.name}: {summary}")
