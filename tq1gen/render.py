@@ -15,7 +15,7 @@ from tq1gen.resources import TEMPLATES
 from tq1gen.spec import Arch, Format
 
 _STYLE = TEMPLATES / "clang-format.yaml"
-_CPP_SUFFIXES = {".cpp", ".cu", ".cuh", ".h"}
+_CPP_SUFFIXES = {".cpp", ".cu", ".cuh", ".h", ".hpp"}
 
 
 class Renderer:

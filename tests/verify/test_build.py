@@ -1,4 +1,4 @@
-"""`tq1gen build`, with the real CMake on a project of four empty targets. A script plays the CUDA compiler."""
+"""`tq1gen build`, with the real CMake on a project of five empty targets. A script plays the CUDA compiler."""
 
 import re
 import sys
@@ -35,7 +35,7 @@ def cache(tmp_path):
 def test_a_new_folder_gets_the_defaults_under_the_users_settings(build, cache):
     result = build("--cuda-arch", "90-real", "--cuda-arch", "75", "-DGGML_NATIVE=ON", "-DNOTE=a b;$(c)", "--json")
     assert result.returncode == 0, result.stderr
-    assert "building: 4/4" in result.stderr
+    assert "building: 5/5" in result.stderr
     assert sorted(path.name for path in Path(result.report["bin"]).iterdir()) == sorted(result.report["programs"])
     wanted = {"CMAKE_CUDA_ARCHITECTURES": "90-real;75", "GGML_CUDA": "ON", "GGML_NATIVE": "ON", "NOTE": "a b;$(c)"}
     assert wanted.items() <= cache().items()

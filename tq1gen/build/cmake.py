@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tq1gen.build import oneapi
+from tq1gen.build.backend import CUDA, SYCL, Backend
 from tq1gen.build.folder import PROGRAMS, BuildFolder
 from tq1gen.build.machine import cores, gpu_architectures, require_tool, run_tool
 from tq1gen.build.progress import progress_bar
@@ -18,16 +20,14 @@ ARCHITECTURES = "CMAKE_CUDA_ARCHITECTURES"
 NEW_FOLDER_SETTINGS = {
     "CMAKE_BUILD_TYPE": "Release",
     "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
-    "GGML_CUDA": "ON",
-    "GGML_CUDA_FA_QUANTS": "f16-f16",
-    "GGML_CUDA_NCCL": "OFF",
     "GGML_NATIVE": "OFF",
     "LLAMA_BUILD_APP": "OFF",
     "LLAMA_BUILD_EXAMPLES": "OFF",
     "LLAMA_BUILD_SERVER": "OFF",
     "LLAMA_OPENSSL": "OFF",
 }
-_NEEDED_ON = ("GGML_CUDA", "LLAMA_BUILD_COMMON", "LLAMA_BUILD_TESTS", "LLAMA_BUILD_TOOLS")
+_CUDA_SETTINGS = {"GGML_CUDA_FA_QUANTS": "f16-f16", "GGML_CUDA_NCCL": "OFF"}
+_NEEDED_ON = ("LLAMA_BUILD_COMMON", "LLAMA_BUILD_TESTS", "LLAMA_BUILD_TOOLS")
 _STEP = re.compile(r"\[ *(\d+)(?:/(\d+)|%)\]")  # ninja's and make's
 
 
@@ -62,10 +62,13 @@ class Build:
     checkout: Path
     folder: Path
     settings: Mapping[str, str] = field(default_factory=dict)  # the user's own
+    backend: Backend = CUDA
 
     def configure(self) -> None:
         """An existing folder keeps its generator and settings, apart from those that the user gives now."""
         require_checkout(self.checkout)
+        if self.backend is not CUDA and ARCHITECTURES in self.settings:
+            raise InputError(f"--cuda-arch has no meaning for the {self.backend.label} backend.")
         cache = self.folder / "CMakeCache.txt"
         is_new = not cache.exists()
         if is_new:
@@ -105,11 +108,16 @@ class Build:
                     messages.append(line.rstrip()[:400])  # a failed command is thousands of characters long
         if process.returncode:
             raise BuildFailed("\n".join([f"The build in {self.folder} failed:", *messages[-60:]]))
-        return BuildFolder(self.folder)
+        return BuildFolder(self.folder, self.backend)
 
     def _new_folder_settings(self) -> dict[str, str]:
         _cmake()
         ninja = require_tool("ninja", "Install it, for example with `pip install ninja`.")
+        found = oneapi.settings(self.folder, self.settings) if self.backend is SYCL else self._cuda_settings()
+        defaults = {**NEW_FOLDER_SETTINGS, self.backend.option: "ON", "CMAKE_MAKE_PROGRAM": str(ninja)}
+        return {**defaults, **found, **self.settings}
+
+    def _cuda_settings(self) -> dict[str, str]:
         toolkit = Toolkit.find(self.settings.get("CMAKE_CUDA_COMPILER"))
         architectures = self.settings.get(ARCHITECTURES) or ";".join(gpu_architectures())
         if not architectures:
@@ -121,15 +129,14 @@ class Build:
             if number not in toolkit.architectures:
                 known = ", ".join(map(str, toolkit.architectures))
                 raise InputError(f"CUDA {toolkit.release} cannot compile for architecture {number}, only for {known}.")
-        found = {"CMAKE_MAKE_PROGRAM": str(ninja), ARCHITECTURES: architectures, **toolkit.settings(self.checkout)}
-        return {**NEW_FOLDER_SETTINGS, **found, **self.settings}
+        return {**_CUDA_SETTINGS, ARCHITECTURES: architectures, **toolkit.settings(self.checkout)}
 
     def _check_existing(self, cache: Mapping[str, str]) -> None:
         source = Path(cache.get("CMAKE_HOME_DIRECTORY", self.checkout))
         if source.resolve() != self.checkout.resolve():
             raise InputError(f"{self.folder} is a build of {source}. Choose another folder with --build.")
         settings = {**cache, **self.settings}
-        for name in _NEEDED_ON:
+        for name in (self.backend.option, *_NEEDED_ON):
             if settings.get(name, "ON").upper() not in ("ON", "1", "TRUE", "YES", "Y"):
                 raise InputError(
                     f"{self.folder} is configured with {name} off, and tq1gen leaves your settings alone. "

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tq1gen.build.backend import CUDA, PORTABLE_VARIABLE, Backend
 from tq1gen.errors import InputError
 
-PORTABLE_VARIABLE = "GGML_CUDA_TERNARY_PORTABLE"
-# The environment that selects each of the series' two sets of kernels.
-PATHS: Mapping[str, Mapping[str, str]] = {"default": {}, "portable": {PORTABLE_VARIABLE: "1"}}
-NO_GPU: Mapping[str, str] = {"CUDA_VISIBLE_DEVICES": "-1"}
-PROGRAMS = ("test-backend-ops", "llama-bench", "llama-perplexity", "llama-completion")
+PATHS = CUDA.paths
+NO_GPU = CUDA.no_gpu
+PROGRAMS = ("test-backend-ops", "llama-bench", "llama-perplexity", "llama-completion", "llama-quantize")
 
-_DEVICE = re.compile(r"^\s*(CUDA\d+): (.+?) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
+_SWITCHES = (PORTABLE_VARIABLE, "GGML_SYCL_DYNAMIC_PRECISION", "GGML_SYCL_DYNAMIC_REQUIRED_PRECISION")
+_DEVICE = re.compile(r"^\s*([A-Z]+\d+): (.+?) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Gpu:
 @dataclass(frozen=True)
 class BuildFolder:
     path: Path
+    backend: Backend = CUDA
 
     @property
     def bin(self) -> Path:
@@ -44,21 +45,21 @@ class BuildFolder:
             raise InputError(f"{program} is not executable. If the folder was copied, `chmod +x` its programs.")
         return program
 
-    def cuda_code(self) -> Path:
-        """The file that holds the CUDA kernels: the backend's library, or in a static build any program."""
-        libraries = sorted(path for path in self.bin.glob("libggml-cuda.so*") if path.is_file())
+    def device_code(self) -> Path:
+        """The file that holds the kernels: the backend's library, or in a static build any program."""
+        libraries = sorted(path for path in self.bin.glob(f"{self.backend.library}*") if path.is_file())
         return libraries[0] if libraries else self.program("test-backend-ops")
 
     def ternary_types(self) -> set[int]:
-        """The ggml types that the series gave CUDA code. The host code names each kernel, so this needs no GPU."""
-        return set(map(int, re.findall(rb"dequantize_ternaryIL9ggml_type(\d+)E", self.cuda_code().read_bytes())))
+        """The ggml types that the series gave kernels. The host code names each kernel, so this needs no GPU."""
+        return set(map(int, re.findall(rb"dequantize_ternaryIL9ggml_type(\d+)E", self.device_code().read_bytes())))
 
     def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The user's environment, less what would change which kernels or settings a run measures."""
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if name != PORTABLE_VARIABLE and not name.startswith("LLAMA_ARG_")
+            if name not in _SWITCHES and not name.startswith("LLAMA_ARG_")
         }
         # The folder's own libraries come first, even if it was moved or another llama.cpp is installed.
         libraries = os.pathsep.join(filter(None, [str(self.bin), inherited.get("LD_LIBRARY_PATH")]))
@@ -86,8 +87,9 @@ class BuildFolder:
 
     @cached_property
     def gpus(self) -> tuple[Gpu, ...]:
-        """The CUDA devices that this build can use here. Empty without a GPU, a driver or the CUDA backend."""
+        """The devices that this build can use here. Empty without a GPU, a driver or the backend."""
         listing = self.run("llama-bench", "--list-devices")
         if listing.returncode != 0 and "libcuda.so" not in listing.stderr:
             raise InputError(f"{self.program('llama-bench')} does not start on this machine:\n{listing.stderr.strip()}")
-        return tuple(Gpu(*device) for device in _DEVICE.findall(listing.stdout))
+        devices = (Gpu(*device) for device in _DEVICE.findall(listing.stdout))
+        return tuple(device for device in devices if device.backend.startswith(self.backend.label))

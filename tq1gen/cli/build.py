@@ -19,6 +19,10 @@ CudaArchs = Annotated[
         help="A CUDA architecture as CMake names it, such as 90-real; by default this machine's. Can repeat.",
     ),
 ]
+OneBackend = Annotated[
+    list[str] | None,
+    typer.Option("--backend", metavar="NAME", help="cuda or sycl; by default that of the folder or of the series."),
+]
 Definitions = Annotated[
     list[str] | None, typer.Option("-D", metavar="NAME=VALUE", help="A CMake setting of your own. Can repeat.")
 ]
@@ -27,8 +31,10 @@ Definitions = Annotated[
 def build(
     checkout: options.Checkout,
     folder: Annotated[
-        Path | None, typer.Option("--build", metavar="DIR", help="The build folder; by default CHECKOUT/build.")
+        Path | None,
+        typer.Option("--build", metavar="DIR", help="The build folder; by default CHECKOUT/build, or build-sycl."),
     ] = None,
+    backends: OneBackend = None,
     cuda_archs: CudaArchs = None,
     definitions: Definitions = None,
     jobs: Annotated[
@@ -36,16 +42,18 @@ def build(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compile a checkout with CUDA, as far as verify and bench need.
+    """Compile a checkout, as far as verify and bench need.
 
     An existing build folder keeps its settings.
     """
+    from tq1gen.build.backend import choose_backend
     from tq1gen.build.cmake import Build, BuildFailed, parse_settings
     from tq1gen.build.folder import PROGRAMS
 
     settings = parse_settings(definitions or (), cuda_archs or ())
+    backend = choose_backend(backends or (), checkout, folder)
     try:
-        built = Build(checkout, folder or checkout / DEFAULT_FOLDER, settings).make(jobs)
+        built = Build(checkout, folder or checkout / backend.folder, settings, backend).make(jobs)
     except BuildFailed as failure:
         print(failure, file=sys.stderr)
         raise typer.Exit(1) from None

@@ -16,6 +16,6 @@ Archs = Annotated[
 ]
 Backends = Annotated[
     list[str] | None,
-    typer.Option("--backend", metavar="NAME", help="The backend to patch, cuda by default. Can repeat."),
+    typer.Option("--backend", metavar="NAME", help="The backend to patch: cuda, the default, or sycl. Can repeat."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]

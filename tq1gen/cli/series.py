@@ -20,7 +20,7 @@ OptionalCheckout = Annotated[
 
 _HEADLINES = {
     "generated": "wrote the series; apply it with `git am`",
-    "applied": "applied the series; build with -DGGML_CUDA=ON as usual, or run `tq1gen build`",
+    "applied": "applied the series; build with {options} as usual, or run `tq1gen build`",
     "replaced": "replaced the older series; build again",
     "reverted": "removed the series",
     "current": "the series is applied and current",
@@ -99,7 +99,8 @@ def _show(report: "Report", folder: Path, as_json: bool) -> None:
             json.dumps({"state": report.state, **choices, "patches": report.patches, "notes": report.notes}, indent=2)
         )
         return
-    print(f"{folder}: {_HEADLINES[report.state]}")
+    cmake_options = " or ".join(f"-DGGML_{backend.upper()}=ON" for backend in choices["backends"])
+    print(f"{folder}: {_HEADLINES[report.state].format(options=cmake_options)}")
     if selection:
         print("  " + "; ".join(f"{key}: {', '.join(names)}" for key, names in choices.items()))
     for number, patch in enumerate(report.patches, 1):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tq1gen.cli import options
-from tq1gen.cli.build import DEFAULT_FOLDER, CudaArchs, Definitions
+from tq1gen.cli.build import CudaArchs, Definitions, OneBackend
 from tq1gen.errors import InputError
 
 
@@ -18,13 +18,14 @@ def verify(
         Path | None,
         typer.Option("--build", metavar="DIR", help="The build folder; without CHECKOUT, only its bin/ is used."),
     ] = None,
+    backends: OneBackend = None,
     rungs: Annotated[
         list[str] | None,
         typer.Option(
             "--rung",
             metavar="NAME",
-            help="Run only this: decoder, compile, ops, model, profile, memcheck, racecheck, sass or other-ops. "
-            "Can repeat.",
+            help="Run only this: decoder, compile, ops, model, profile, memcheck, racecheck, sass or other-ops; "
+            "for SYCL decoder, ops, route or model. Can repeat.",
         ),
     ] = None,
     sanitizer: Annotated[bool, typer.Option("--sanitizer", help="Add the memcheck and racecheck rungs.")] = False,
@@ -47,17 +48,19 @@ def verify(
 
     Exits with 1 if a rung fails, and with 2 if one that you asked for cannot run here.
     """
+    from tq1gen.build.backend import choose_backend
     from tq1gen.build.cmake import parse_settings
     from tq1gen.verify.ladder import choose_rungs, climb
     from tq1gen.verify.report import print_json, print_outcome, print_verdict
     from tq1gen.verify.subject import open_subject
 
-    folder = folder or (checkout / DEFAULT_FOLDER if checkout else None)
+    backend = choose_backend(backends or (), checkout, folder)
+    folder = folder or (checkout / backend.folder if checkout else None)
     if folder is None:
         raise InputError("Name a checkout, as in `tq1gen verify llama.cpp`, or a build folder with --build.")
-    chosen, requested = choose_rungs(rungs or (), sanitizer=sanitizer, has_baseline=baseline is not None)
+    chosen, requested = choose_rungs(rungs or (), backend, sanitizer=sanitizer, has_baseline=baseline is not None)
     settings = parse_settings(definitions or (), cuda_archs or ())
-    subject = open_subject(checkout, folder, formats or (), settings, baseline, logs, timeout)
+    subject = open_subject(checkout, folder, formats or (), settings, baseline, logs, timeout, backend)
 
     outcomes = {}
     for name, outcome in climb(subject, chosen):

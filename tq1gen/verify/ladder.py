@@ -4,41 +4,59 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from tq1gen.build.backend import CUDA, SYCL, Backend
 from tq1gen.build.cmake import BuildFailed
 from tq1gen.build.machine import MissingTool
 from tq1gen.errors import InputError
 from tq1gen.verify import compilation, decoder, model, ops, profile, sanitizer, sass, series
 from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject
+from tq1gen.verify.sycl import ops as sycl_ops
+from tq1gen.verify.sycl import route as sycl_route
+from tq1gen.verify.sycl import series as sycl_series
 
-RUNGS: dict[str, Callable[[Subject], Outcome]] = {
-    "series": series.check,
-    "decoder": decoder.check,
-    "compile": compilation.check,
-    "ops": ops.check,
-    "model": model.check,
-    "profile": profile.check,
-    "memcheck": partial(sanitizer.check, tool="memcheck"),
-    "racecheck": partial(sanitizer.check, tool="racecheck"),
-    "sass": sass.check,
-    "other-ops": ops.check_other_types,
+Rung = Callable[[Subject], Outcome]
+
+RUNGS: dict[str, dict[str, Rung]] = {
+    CUDA.name: {
+        "series": series.check,
+        "decoder": decoder.check,
+        "compile": compilation.check,
+        "ops": ops.check,
+        "model": model.check,
+        "profile": profile.check,
+        "memcheck": partial(sanitizer.check, tool="memcheck"),
+        "racecheck": partial(sanitizer.check, tool="racecheck"),
+        "sass": sass.check,
+        "other-ops": ops.check_other_types,
+    },
+    SYCL.name: {
+        "series": sycl_series.check,
+        "decoder": sycl_series.check_decoder,
+        "ops": sycl_ops.check,
+        "route": sycl_route.check,
+        "model": model.check,
+    },
 }
-_BY_DEFAULT = {"decoder", "compile", "ops", "model", "profile"}
+_BY_DEFAULT = {"decoder", "compile", "ops", "route", "model", "profile"}
 
 
-def choose_rungs(names: Sequence[str], *, sanitizer: bool, has_baseline: bool) -> tuple[list[str], set[str]]:
+def choose_rungs(
+    names: Sequence[str], backend: Backend, *, sanitizer: bool, has_baseline: bool
+) -> tuple[list[str], set[str]]:
     """The rungs to climb, and those of them that the user asked for."""
+    rungs = RUNGS[backend.name]
     requested = {name for listed in names for name in listed.split(",")}
-    if unknown := requested - RUNGS.keys():
-        raise InputError(f"--rung {min(unknown)}: no such rung. There are: {', '.join(RUNGS)}")
-    if "sass" in requested and not has_baseline:
-        raise InputError("The sass rung compares with an unpatched build. Name one with --baseline DIR.")
     if sanitizer:
         requested |= {"memcheck", "racecheck"}
     if has_baseline:
         requested.add("sass")
+    if unknown := requested - rungs.keys():
+        raise InputError(f"{min(unknown)}: no such rung for {backend.label}. There are: {', '.join(rungs)}")
+    if "sass" in requested and not has_baseline:
+        raise InputError("The sass rung compares with an unpatched build. Name one with --baseline DIR.")
     chosen = {"series", *requested, *(() if names else _BY_DEFAULT)}
-    return [name for name in RUNGS if name in chosen], requested
+    return [name for name in rungs if name in chosen], requested
 
 
 def climb(subject: Subject, names: Sequence[str]) -> Iterator[tuple[str, Outcome]]:
@@ -54,7 +72,7 @@ def climb(subject: Subject, names: Sequence[str]) -> Iterator[tuple[str, Outcome
 
 def _attempt(name: str, subject: Subject) -> Outcome:
     try:
-        return RUNGS[name](subject)
+        return RUNGS[subject.backend.name][name](subject)
     except (NotRun, MissingTool) as obstacle:
         return Outcome(reason_not_run=str(obstacle))
     except BuildFailed as failure:

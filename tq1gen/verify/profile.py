@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from tq1gen.build.folder import PATHS, PORTABLE_VARIABLE
+from tq1gen.build.backend import PORTABLE_VARIABLE
+from tq1gen.build.folder import PATHS
 from tq1gen.build.machine import require_tool
 from tq1gen.verify.logs import Run
 from tq1gen.verify.model import CONTEXT, shipped_models

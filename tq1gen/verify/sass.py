@@ -94,7 +94,7 @@ def _kernels(build: BuildFolder, folder: Path) -> dict[Key, list[Kernel]]:
     from elftools.elf.elffile import ELFFile
 
     folder.mkdir()
-    _cuobjdump("-xelf", "all", build.cuda_code(), cwd=folder)
+    _cuobjdump("-xelf", "all", build.device_code(), cwd=folder)
     kernels = defaultdict(list)
     for cubin in sorted(folder.glob("*.cubin")):
         with cubin.open("rb") as stream:

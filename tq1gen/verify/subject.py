@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from tq1gen.build import oneapi
+from tq1gen.build.backend import CUDA, SYCL, Backend
 from tq1gen.build.cmake import Build, BuildFailed, require_checkout
 from tq1gen.build.folder import BuildFolder, Gpu
 from tq1gen.build.machine import cores, gpu_architectures
@@ -16,7 +18,7 @@ from tq1gen.spec import Format, Selection, select
 from tq1gen.verify.logs import Logs, Run
 from tq1gen.verify.outcome import NotRun
 
-CUDA_SOURCES = Path("ggml/src/ggml-cuda")
+CUDA_SOURCES = CUDA.sources
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -31,6 +33,7 @@ class Subject:
     baseline: BuildFolder | None
     logs: Logs
     timeout: float
+    backend: Backend = CUDA
 
     @property
     def formats(self) -> tuple[Format, ...]:
@@ -50,17 +53,18 @@ class Subject:
     @cached_property
     def _built(self) -> BuildFolder | BuildFailed:
         if self.checkout is None:
-            return BuildFolder(self.folder)
+            return BuildFolder(self.folder, self.backend)
         try:
-            return Build(self.checkout, self.folder, self.settings).make()
+            return Build(self.checkout, self.folder, self.settings, self.backend).make()
         except BuildFailed as failure:
             self._built = failure  # reported by the rung that met it, and not tried again
             raise
 
     def gpu(self) -> Gpu:
         # A checkout is not built, which can take half an hour, only to find that nothing can run it.
-        if (self.checkout and not gpu_architectures()) or not self.build().gpus:
-            raise NotRun("needs a CUDA GPU, and there is none here")
+        find, device = (oneapi.device_kinds, "SYCL device") if self.backend is SYCL else (gpu_architectures, "CUDA GPU")
+        if (self.checkout and not find()) or not self.build().gpus:
+            raise NotRun(f"needs a {device}, and there is none here")
         return self.build().gpus[0]
 
     def run(
@@ -94,6 +98,7 @@ def open_subject(
     baseline: Path | None,
     logs: Path | None,
     timeout: float,
+    backend: Backend = CUDA,
 ) -> Subject:
     recorded = None
     if checkout:
@@ -109,4 +114,4 @@ def open_subject(
     if unpatched and unpatched.ternary_types():
         raise InputError(f"--baseline {baseline} is itself a patched build.")
     selection = select(formats, recorded=recorded)
-    return Subject(checkout, folder, selection, settings, unpatched, Logs(logs), timeout)
+    return Subject(checkout, folder, selection, settings, unpatched, Logs(logs), timeout, backend)

@@ -6,7 +6,7 @@ if (BREAK STREQUAL "configure")
 endif()
 
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-foreach (program test-backend-ops llama-bench llama-perplexity llama-completion)
+foreach (program test-backend-ops llama-bench llama-perplexity llama-completion llama-quantize)
     if (BREAK STREQUAL "compile")
         add_custom_target(${program} ${CMAKE_COMMAND} -E cat absent.cu)
     else()

@@ -1,0 +1,1 @@
+"""The rungs that are SYCL's own."""

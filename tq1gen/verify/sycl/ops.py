@@ -1,0 +1,25 @@
+"""test-backend-ops compares the SYCL device with the CPU backend."""
+
+from tq1gen.verify.op_cases import MATRIX_OPS, Cases, describe, of_types, run_cases
+from tq1gen.verify.outcome import Outcome
+from tq1gen.verify.subject import Subject
+
+# The largest cases are there for the CUDA kernels' tiles and offsets, and would take a CPU device hours.
+_NOT_HUGE = r"^(?!.*\b(m=\d{5}|n=\d{4}))"
+_OPS = (*MATRIX_OPS, "MUL_MAT_.+")
+
+
+def check(subject: Subject) -> Outcome:
+    device = subject.gpu()
+    outcome = Outcome([f"on {device.description}"], data={"gpu": device.description, "passed": {}})
+    for format in subject.formats:
+        for path, env in subject.backend.paths.items():
+            cases = Cases(f"ops {format.name} {path}", _OPS, f"{_NOT_HUGE}.*{of_types(format.name)}", env)
+            results = run_cases(subject, cases)
+            passed = results.passed
+            outcome.findings.append(f"{format.name}, {path} path: {describe(passed)}")
+            outcome.data["passed"].setdefault(format.name, {})[path] = dict(passed)
+            outcome.failures += results.failures
+            if idle := [op for op in MATRIX_OPS if not passed[op]]:
+                outcome.failures.append(f"{format.name}, {path} path: no case of {', '.join(idle)} passed")
+    return outcome
