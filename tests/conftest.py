@@ -43,3 +43,15 @@ def clone(pin, git, tmp_path):
     git(tmp_path, "clone", "--quiet", "--sparse", pin, path)
     git(path, "sparse-checkout", "set", "--cone", "cmake", "ggml", "tests")
     return path
+
+
+@pytest.fixture(scope="session")
+def cpu_ggml(pin, pytestconfig):
+    """The folder of the pin's ggml libraries, built for the CPU and kept between runs. Tests must not change it."""
+    objects = pytestconfig.cache.mkdir(f"ggml-{pin.name}")
+    settings = ["CMAKE_BUILD_TYPE=None", "CMAKE_BUILD_RPATH_USE_ORIGIN=ON"]
+    settings += [f"GGML_{feature}=OFF" for feature in ("OPENMP", "LLAMAFILE", "CPU_REPACK")]
+    settings += [f"LLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP")]
+    subprocess.run(["cmake", "-G", "Ninja", "-S", pin, "-B", objects, *(f"-D{s}" for s in settings)], check=True)
+    subprocess.run(["cmake", "--build", objects, "--target", "ggml"], check=True)
+    return objects / "bin"

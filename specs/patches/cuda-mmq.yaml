@@ -3,6 +3,7 @@ message: |
 
   The loader expands blocks to Q8_0 tiles, so the dp4a and MMA dot products
   of Q8_0 serve unchanged. Each NVIDIA family has tiles of its own.
+formats: format.fits_mmq
 files:
   - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh}
   - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu}  # HIP and MUSA compile nothing in ternary/

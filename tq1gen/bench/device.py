@@ -42,31 +42,31 @@ class Device:
 
     def __init__(self, library: Path, cpu: bool) -> None:
         try:
-            self._ggml = api.load_ggml(library)
+            self.ggml = api.load_ggml(library)
         except (OSError, AttributeError) as error:
             raise InputError(f"{library} cannot be loaded: {error}") from error
         kinds = [api.DEVICE_TYPE_CPU] if cpu else [api.DEVICE_TYPE_GPU, api.DEVICE_TYPE_IGPU]
-        self._handle: int = next(filter(None, map(self._ggml.ggml_backend_dev_by_type, kinds)), 0)
-        if not self._handle:
+        self.handle: int = next(filter(None, map(self.ggml.ggml_backend_dev_by_type, kinds)), 0)
+        if not self.handle:
             remedy = "It lacks the CPU backend." if cpu else "Run it on a machine with one, or pass --cpu."
             raise InputError(f"The build in {library.parent} finds no {'CPU' if cpu else 'GPU'}. {remedy}")
-        self._types = api.weight_types(self._ggml)
+        self._types = api.weight_types(self.ggml)
         self._pools: dict[tuple[str, float], Pool] = {}
 
     def describe(self) -> Description:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        self._ggml.ggml_backend_dev_memory(self._handle, free, total)
+        self.ggml.ggml_backend_dev_memory(self.handle, free, total)
         return Description(
-            name=self._ggml.ggml_backend_dev_name(self._handle).decode(),
-            model=self._ggml.ggml_backend_dev_description(self._handle).decode().strip(),
+            name=self.ggml.ggml_backend_dev_name(self.handle).decode(),
+            model=self.ggml.ggml_backend_dev_description(self.handle).decode().strip(),
             free_bytes=free.value,
-            commit=self._ggml.ggml_commit().decode(),
+            commit=self.ggml.ggml_commit().decode(),
             types=self._types,
         )
 
     def pool(self, type_name: str, scale: float) -> Pool:
         if (type_name, scale) not in self._pools:
-            self._pools[type_name, scale] = quantize_pool(self._ggml, self._types[type_name], scale)
+            self._pools[type_name, scale] = quantize_pool(self.ggml, self._types[type_name], scale)
         return self._pools[type_name, scale]
 
     def require_support(self, ops: Iterable[Op], type_name: str) -> None:
@@ -76,13 +76,13 @@ class Device:
         for op in ops:
             if op.k % weight_type.block_weights:
                 raise Skipped(f"a row of {op.k} is not a whole number of blocks of {weight_type.block_weights}")
-            if not supports(self._ggml, self._handle, op, weight_type):
+            if not supports(self.ggml, self.handle, op, weight_type):
                 raise Unsupported(f"the device has no {'MUL_MAT_ID' if op.experts else 'MUL_MAT'} for this type")
 
     def time_op(self, op: Op, type_name: str, rotate_bytes: int) -> OpSamples:
         self.require_support([op], type_name)
         with ExitStack() as cleanup:
-            graphs = OpGraphs(self._ggml, cleanup, self._handle, op, self.pool(type_name, MATRIX_SCALE), rotate_bytes)
+            graphs = OpGraphs(self.ggml, cleanup, self.handle, op, self.pool(type_name, MATRIX_SCALE), rotate_bytes)
             rotation_seconds = _settled_seconds(graphs, graphs.graph(1)) * graphs.rotation_ops
             ops = math.ceil(_GRAPH_SECONDS / rotation_seconds) * graphs.rotation_ops
             graph = graphs.graph(ops)

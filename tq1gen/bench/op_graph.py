@@ -81,6 +81,14 @@ class OpGraphs:
         self._ggml.ggml_backend_synchronize(self._backend)
         return time.perf_counter() - start
 
+    def output(self) -> NDArray[np.float32]:
+        """Computes the first op of the rotation. Whatever no kernel writes is NaN."""
+        self._ggml.ggml_backend_buffer_clear(self._outputs, _NAN_BYTE)
+        self.run(self.graph(1), 1)
+        values = np.empty(self._ggml.ggml_nbytes(self._output), dtype=np.uint8)
+        self._ggml.ggml_backend_tensor_get(self._output, values.ctypes.data, 0, values.size)
+        return values.view(np.float32)
+
     def check_output(self) -> None:
         """A kernel that writes nothing is fast. The output began as NaN, so its end shows that."""
         size = self._ggml.ggml_nbytes(self._output)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from tq1gen.cli import bench, build, inspect, series, verify
+from tq1gen.cli import bench, build, inspect, series, tune, verify
 from tq1gen.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,6 +17,7 @@ app.command()(series.revert)
 app.command()(build.build)
 app.command()(verify.verify)
 app.command()(bench.bench)
+app.command()(tune.tune)
 app.command()(inspect.inspect)
 
 

@@ -1,0 +1,47 @@
+"""Sets a run of tune up for a checkout, its build and the GPU here."""
+
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from tq1gen.bench.device import Device
+from tq1gen.bench.worker import Worker
+from tq1gen.build.folder import BuildFolder
+from tq1gen.build.machine import cores
+from tq1gen.spec import Format, Selection
+from tq1gen.tune import probe
+from tq1gen.tune.family import starting_family
+from tq1gen.tune.library import Compiler
+from tq1gen.tune.run import Outcome, Tuning
+from tq1gen.tune.timer import Rig
+from tq1gen.tune.workload import Workload
+
+
+def tune_here(
+    checkout: Path,
+    folder: BuildFolder,
+    selection: Selection,
+    format: Format,
+    workload: Workload,
+    seconds: float,
+    report: Callable[[str], None],
+) -> Outcome:
+    with closing(Worker(folder, {}, cpu=False, timeout=60)) as worker:
+        gpu = worker.call(Device.describe)
+        worker.call(Device.require_support, workload.kernel_ops, format.name)
+        capability = worker.call(probe.loaded_capability, folder.cuda_code())
+    family = starting_family(capability, selection.ranked_archs)
+    where = f"{gpu.model}, in code for compute capability {capability}, with {format.name.upper()}"
+    report(f"tuning `{family.name}` on {where}")
+
+    with ExitStack() as cleanup:
+        scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tq1gen-tune-")))
+        pool = ThreadPoolExecutor(cores())
+        cleanup.callback(pool.shutdown, cancel_futures=True)
+        compiler = Compiler(checkout, folder, capability, format, scratch, pool)
+        rig = Rig(folder, format.name, scratch, gpu.free_bytes)
+        outcome = Tuning(family, capability, rig, workload, seconds, report).run(compiler, selection.ranked_archs)
+    outcome.arch = outcome.arch.model_copy(update={"provenance": f"measured by tq1gen tune on {where}"})
+    return outcome

@@ -1,0 +1,120 @@
+"""Trial libraries: a few files of the CUDA backend, compiled with other tiles and loaded in front of the build's own.
+
+The checkout and the build stay as they are.
+"""
+
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from pathlib import Path
+
+from tq1gen.build.cmake import BuildFailed
+from tq1gen.build.folder import BuildFolder
+from tq1gen.build.machine import run_tool
+from tq1gen.errors import InputError
+from tq1gen.render import Renderer
+from tq1gen.spec import Arch, Format
+from tq1gen.spec.base import Spec
+
+_BACKEND = "ggml/src/ggml-cuda"
+_KERNEL_TILES = "ternary/tiles.cuh"
+_MMQ_TILES = "ternary/mmq-families.cuh"
+_TARGET = re.compile(r"(?:--generate-code|-gencode)=arch=compute_(\d+)")
+
+
+def needs_building(checkout: Path, folder: BuildFolder) -> bool:
+    """Trial libraries bring their own tiles, so a build that is behind only in those still serves."""
+    library = next(folder.bin.glob("libggml-cuda.so*"), None)
+    sources = [*(checkout / "ggml/include").iterdir(), *(checkout / _BACKEND).rglob("*.cu*")]
+    return library is None or any(
+        path.stat().st_mtime > library.stat().st_mtime
+        for path in sources
+        if not any(map(path.match, (_KERNEL_TILES, _MMQ_TILES, "mmq-config-*")))
+    )
+
+
+@dataclass(frozen=True)
+class PendingLibrary:
+    objects: Sequence[Future[Path | None]]
+    link: Callable[[list[Path]], Path]
+
+    def result(self) -> Path | None:
+        """None if the time was up before all of it had started to compile."""
+        objects = [path for future in self.objects if (path := future.result())]
+        return self.link(objects) if len(objects) == len(self.objects) else None
+
+
+class Compiler:
+    """Compiles as the build does, but only for the architecture and the format that are being tuned."""
+
+    def __init__(
+        self, checkout: Path, folder: BuildFolder, capability: int, format: Format, scratch: Path, pool: Executor
+    ) -> None:
+        self._sources = (checkout / _BACKEND).resolve()
+        self._folder, self._capability, self._format = folder, capability, format
+        self._scratch, self._pool = scratch, pool
+        self._count = 0
+        database = folder.path / "compile_commands.json"
+        if not database.is_file():
+            raise InputError(f"{database} does not exist. tune needs the folder in which this checkout was built.")
+        entries = json.loads(database.read_text(encoding="utf-8"))
+        self._entries = {Path(entry["file"]).resolve(): entry for entry in entries}
+        if self._sources / "mmq.cu" not in self._entries:
+            raise InputError(f"{folder.path} is not a CUDA build of {checkout}. Choose another folder with --build.")
+
+    @property
+    def kernel_files(self) -> list[Path]:
+        return [path for path in self._entries if path.parent == self._sources / "ternary"]
+
+    def kernels(self, archs: Sequence[Arch], kernels: Mapping[str, type[Spec]]) -> PendingLibrary:
+        """The tensor-core kernels, with tiles that can be set while they run."""
+        header = self._header("cuda/tiles.cuh.j2", archs, kernels)
+        return self._start(_KERNEL_TILES, header, self.kernel_files, lambda: True)
+
+    def mmq(self, family: Arch, has_time: Callable[[], bool]) -> PendingLibrary:
+        files = [self._sources / f"template-instances/mmq-instance-{self._format.name}.cu", self._sources / "mmq.cu"]
+        return self._start(_MMQ_TILES, self._header("cuda/mmq-families.cuh.j2", [family], {}), files, has_time)
+
+    def _header(self, template: str, archs: Sequence[Arch], kernels: Mapping[str, type[Spec]]) -> str:
+        renderer = Renderer([self._format], archs)
+        return renderer.file(template) + renderer.file("tune/trial.cuh.j2", kernels=kernels)
+
+    def _start(self, header: str, text: str, files: Sequence[Path], has_time: Callable[[], bool]) -> PendingLibrary:
+        self._count += 1
+        copy = self._scratch / str(self._count)
+        shutil.copytree(self._sources, copy)
+        (copy / header).write_text(text, encoding="utf-8")
+        objects = [self._pool.submit(self._compile, file, copy, has_time) for file in files]
+        return PendingLibrary(objects, lambda paths: self._link(paths, copy / "libtrial.so"))
+
+    def _compile(self, file: Path, copy: Path, has_time: Callable[[], bool]) -> Path | None:
+        if not has_time():
+            return None
+        entry, source = self._entries[file], copy / file.relative_to(self._sources)
+        command = [word for word in shlex.split(entry["command"]) if self._is_wanted(word)]
+        command[command.index("-c") + 1] = str(source)
+        command[command.index("-o") + 1] = str(source.with_suffix(".o"))
+        _run(command, Path(entry["directory"]))
+        return source.with_suffix(".o")
+
+    def _is_wanted(self, option: str) -> bool:
+        target = _TARGET.match(option)
+        return not target or int(target[1]) * 10 == self._capability
+
+    def _link(self, objects: Sequence[Path], library: Path) -> Path:
+        # The CUDA runtime must be the one that the build has loaded.
+        nvcc = shlex.split(self._entries[self._sources / "mmq.cu"]["command"])[0]
+        (library.parent / "libbuild.so").symlink_to(self._folder.cuda_code())  # nvcc knows a library by its suffix
+        options = ["-shared", "--cudart=none", "--no-device-link", "-L.", "-lbuild"]
+        _run([nvcc, *map(str, objects), *options, "-o", library.name], library.parent)
+        return library
+
+
+def _run(command: Sequence[str], folder: Path) -> None:
+    result = run_tool(*command, cwd=folder)
+    if result.returncode:
+        raise BuildFailed(result.stdout.strip()[-2000:])
