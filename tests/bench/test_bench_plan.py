@@ -8,6 +8,7 @@ from tq1gen.bench.plan import make_plan
 from tq1gen.bench.routing import expert_rotation
 from tq1gen.bench.suite import load_suite
 from tq1gen.errors import InputError
+from tq1gen.spec import select
 
 
 def labels(**choices):
@@ -28,7 +29,8 @@ def test_bad_notation_is_quoted(text):
 
 
 def test_only_our_types_have_two_paths_and_only_upstreams_a_baseline():
-    assert labels() == ["TQ1_0", "TQ1_0 portable", "Q2_0", "Q1_0", "F16"]
+    assert labels() == ["TQ1_0", "TQ1_0 portable", "TQ2_0", "TQ2_0 portable", "Q2_0", "Q1_0", "F16"]
+    assert labels(recorded=select(["pq2_0"]), paths=["default"]) == ["PQ2_0", "Q2_0", "Q1_0", "F16"]
     assert labels(types=["TQ1_0", "q4_K"], paths=["portable"], baseline=True) == [
         "TQ1_0 portable",
         "Q4_K",

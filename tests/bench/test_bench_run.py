@@ -86,7 +86,7 @@ def json_lines(path):
 
 
 def test_a_whole_suite_gives_a_table_json_and_a_chart(bench, tmp_path):
-    table = bench("--cpu -o", tmp_path / "out").stdout
+    table = bench("--cpu --format tq1_0 -o", tmp_path / "out").stdout
     report = json.loads((tmp_path / "out/bench.json").read_text())
     assert report["complete"]
     assert report["commit"].startswith("f5e6915")
@@ -165,12 +165,28 @@ def test_a_failed_generation_keeps_the_prompt(bench, fault, reason):
 
 
 def test_models_that_cannot_run_are_explained_and_never_written(bench, tmp_path):
-    table = bench("--cpu --model moe --path default --max-model-gb 0.001 --discard", SPY_REFUSE="tq1_0").stdout
+    table = bench(
+        "--cpu --model moe --path default --max-model-gb 0.001 --discard --format tq1_0", SPY_REFUSE="tq1_0"
+    ).stdout
     assert "TQ1_0 unsupported on moe" in table
     assert "F16 skipped on moe" in table
     [run] = json_lines(tmp_path / "llama-bench.log")
     assert "moe-q2_0" in run["--model"]
     assert not list((tmp_path / "models").iterdir())
+
+
+def test_a_build_is_timed_in_the_formats_that_it_has_kernels_for(bench, build, tmp_path):
+    patched = shutil.copytree(build, tmp_path / "patched", symlinks=True)
+    (patched / "bin/test-backend-ops").write_bytes(
+        b"dequantize_ternaryIL9ggml_type35E dequantize_ternaryIL9ggml_type142E"
+    )
+    (patched / "bin/test-backend-ops").chmod(0o755)
+    timed = results(bench("--cpu --json --op 8x256:1 --path default --build", patched))
+    assert [(result["type"], result["status"]) for result in timed[:3]] == [
+        ("tq2_0", "ok"),
+        ("pq2_0", "unsupported"),  # these libraries are the pin's own
+        ("q2_0", "ok"),
+    ]
 
 
 def test_the_baseline_takes_turns_with_the_build(bench, build, tmp_path):

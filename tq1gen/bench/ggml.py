@@ -1,12 +1,15 @@
 """ggml's public C API, loaded from a build's shared libraries. Every ggml object is an opaque pointer."""
 
 import ctypes
+import math
 import struct
 import tempfile
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from tq1gen.spec.format import MAX_WEIGHTS, NUMBER_LIMIT
 
 # Values of the enums in ggml.h and ggml-backend.h.
 TYPE_F32 = 0
@@ -18,8 +21,7 @@ DEVICE_TYPE_IGPU = 2
 BUFFER_USAGE_WEIGHTS = 1
 BUFFER_USAGE_COMPUTE = 2
 
-_TYPE_ID_LIMIT = 256
-_PROBE_WEIGHTS = 4096  # a whole number of blocks of any type
+_PROBE_WEIGHTS = math.lcm(*range(32, MAX_WEIGHTS + 1, 32))  # a whole number of blocks of any type
 
 
 class InitParams(ctypes.Structure):
@@ -111,7 +113,7 @@ def weight_types(ggml: ctypes.CDLL) -> dict[str, WeightType]:
     ggml.ggml_log_set(silence, None)
     try:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
-            for type_id in range(_TYPE_ID_LIMIT):
+            for type_id in range(NUMBER_LIMIT):
                 file.seek(0)
                 file.write(_one_tensor_header(type_id))
                 if context := ggml.gguf_init_from_file(bytes(Path(file.name)), _GgufInitParams(no_alloc=True)):

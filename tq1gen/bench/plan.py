@@ -7,7 +7,7 @@ from tq1gen.bench.ops import Op, parse_ops
 from tq1gen.bench.suite import ModelShape, Suite
 from tq1gen.build.folder import PATHS
 from tq1gen.errors import InputError
-from tq1gen.spec import Format, select
+from tq1gen.spec import Format, Selection, select
 from tq1gen.spec.catalog import shipped
 
 DEFAULT_PATH = next(iter(PATHS))
@@ -39,6 +39,7 @@ def make_plan(
     suite: Suite,
     *,
     formats: Sequence[str] = (),
+    recorded: Selection | None = None,
     types: Sequence[str] = (),
     paths: Sequence[str] = (),
     reference: str | None = None,
@@ -50,7 +51,7 @@ def make_plan(
     for path in paths:
         if path not in PATHS:
             raise InputError(f"{path}: no such path; choose from: {', '.join(PATHS)}")
-    chosen_formats = [format.name for format in select(formats).formats]
+    chosen_formats = [format.name for format in select(formats, recorded=recorded).formats]
     ours = frozenset([*chosen_formats, *shipped(Format)])
     chosen_types = [name.lower() for name in types] or [*chosen_formats, *suite.yardsticks]
     if reference:

@@ -15,6 +15,7 @@ from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
     from tq1gen.bench.run import Run
+    from tq1gen.spec import Selection
 
 
 def _option(name: str, metavar: str, help: str, **limits: Any) -> Any:
@@ -76,6 +77,7 @@ def bench(
     plan = make_plan(
         load_suite(suite),
         formats=formats or (),
+        recorded=_series_of(checkout, build),
         types=types or (),
         paths=paths or (),
         reference=reference,
@@ -110,11 +112,24 @@ def bench(
         raise typer.Exit(1)
 
 
+def _series_of(checkout: Path | None, folder: Path) -> "Selection | None":
+    if checkout:
+        from tq1gen.build.cmake import require_checkout
+        from tq1gen.commit import read_record  # imports git, which a machine that only runs a build may lack
+
+        require_checkout(checkout)
+        return read_record(checkout)
+    from tq1gen.build.folder import BuildFolder
+    from tq1gen.build.formats import formats_in
+    from tq1gen.spec import select
+
+    return select(formats_in(BuildFolder(folder)))
+
+
 def _build(checkout: Path, folder: Path, cuda_archs: list[str], definitions: list[str], cpu: bool) -> None:
-    from tq1gen.build.cmake import Build, BuildFailed, parse_settings, require_checkout
+    from tq1gen.build.cmake import Build, BuildFailed, parse_settings
     from tq1gen.build.machine import gpu_architectures
 
-    require_checkout(checkout)
     if not cpu and not gpu_architectures():  # said before a long build, not after it
         raise InputError(
             "There is no CUDA GPU here to time. Run `tq1gen build`, copy the build's bin/ to a machine that has one, "

@@ -9,14 +9,12 @@ from tq1gen.edit.enums import Enum, read_enum
 from tq1gen.edit.source import MissingSite, Source, text_of
 from tq1gen.errors import InputError
 from tq1gen.spec import Format
+from tq1gen.spec.format import NUMBER_LIMIT
 
 _TYPES = "ggml/include/ggml.h"
 _FILE_TYPES = "include/llama.h"
 _BLOCKS = "ggml/src/ggml-common.h"
 _TRAITS = "ggml/src/ggml.c"
-
-# LLAMA_FTYPE_GUESSED is this bit, and several backends keep arrays with an entry for each type id.
-_NUMBER_LIMIT = 1024
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -58,8 +56,8 @@ def _check_free(path: str, key: str, enum: Enum, wanted: Mapping[str, int | None
     holders = {value: f"the removed {name}" for name, value in enum.retired.items()}
     holders |= {member.value: name for name, member in enum.members.items()}
     for name, number in wanted.items():
-        if number is None or number in holders or number >= _NUMBER_LIMIT:
-            problem = f"is taken by {holders[number]}" if number in holders else f"is not below {_NUMBER_LIMIT}"
+        if number is None or number in holders or number >= NUMBER_LIMIT:
+            problem = f"is taken by {holders[number]}" if number in holders else f"is not below {NUMBER_LIMIT}"
             raise InputError(f"{path}: the `{key}` {number} of {name} {problem}. Choose another; nothing was modified.")
         holders[number] = f"the format {name}"
 

@@ -10,6 +10,8 @@ DIGITS_PER_BYTE = {"base3": 5, "bits2": 4}
 MAX_DIGIT = {"base3": 2, "bits2": 3}
 SCALE_BYTES = 2
 MAX_WEIGHTS = 1024
+# Of a new type's numbers. LLAMA_FTYPE_GUESSED is this bit, and several backends keep arrays with an entry for each id.
+NUMBER_LIMIT = 1024
 
 # The weights that the tensor-core kernels take: a warp quantizes a block's activations in whole vectors of four,
 # and a lane keeps a quarter of the block in registers.

@@ -1,4 +1,4 @@
-"""The test models give the CPU's perplexity on the GPU, and write English there."""
+"""In each format, the test models keep the perplexity that the shipped files have on the CPU, and write English."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from tq1gen.build.folder import NO_GPU, PATHS
 from tq1gen.build.machine import cores
 from tq1gen.resources import MODELS
 from tq1gen.verify.logs import Run
+from tq1gen.verify.model_files import ModelFile, model_files
 from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
@@ -26,6 +27,9 @@ _VERDICT = re.compile(r"Final estimate|Unexpected negative standard deviation")
 _PERPLEXITY = re.compile(r"Final estimate: PPL = (\d+\.\d+)")
 _FILE_SIZE = re.compile(r"file size\s*=\s*([\d.]+) MiB")
 _GPU_BUFFER = re.compile(r"\bCUDA\d+ model buffer size\s*=\s*([\d.]+) MiB")
+
+
+_Runs = dict[tuple[Path, str, str], Run]  # by model, path and what was run
 
 
 class _Job(NamedTuple):
@@ -45,9 +49,21 @@ def shipped_models(subject: Subject) -> list[Path]:
 
 def check(subject: Subject) -> Outcome:
     offload = ["-dev", subject.gpu().backend, "-ngl", "99", "-t", "1"]
-    models = shipped_models(subject)
-    jobs = []
+    outcome = Outcome()
+    with model_files(subject, outcome) as models:
+        runs = _run_all(subject, models, offload)
+
+    originals = {model.original: runs[model.original, "cpu", "reference"] for model in models}
+    references = {original: _perplexity(run, outcome) for original, run in originals.items()}
     for model in models:
+        _judge(model, runs, references[model.original], outcome)
+    return outcome
+
+
+def _run_all(subject: Subject, models: list[ModelFile], offload: list[str]) -> _Runs:
+    on_gpu = [model.path for model in models]
+    jobs = []
+    for model in dict.fromkeys([*(model.original for model in models), *on_gpu]):
         # The log's level 4 says where the weights are. The fitting pass would load the model twice.
         load = ["-m", str(model), "-c", str(CONTEXT), "-fit", "off", "-lv", "4"]
         perplexity = ["llama-perplexity", *load, "-f", str(TEXT), "--chunks", str(CHUNKS)]
@@ -58,7 +74,7 @@ def check(subject: Subject) -> Outcome:
         }
         on_cpu = [*perplexity, "-b", str(CONTEXT), "-dev", "none", "-t", str(max(1, cores() // 4))]
         jobs.append(_Job(model, "cpu", "reference", on_cpu, NO_GPU))
-        for path, env in PATHS.items():
+        for path, env in PATHS.items() if model in on_gpu else ():
             jobs += [_Job(model, path, what, [*command, *offload], env) for what, command in commands.items()]
 
     def run(job: _Job) -> Run:
@@ -69,23 +85,27 @@ def check(subject: Subject) -> Outcome:
         return result
 
     jobs.sort(key=lambda job: job.what not in ("batch 1", "reference"))  # the slowest start first
-    runs = dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
+    return dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
 
-    outcome = Outcome()
-    for model in models:
-        reference = _perplexity(runs[model, "cpu", "reference"], outcome)
-        outcome.findings.append(f"{model.stem}: perplexity {reference} on the CPU")
-        outcome.data[model.stem] = {"cpu": reference}
-        for path in PATHS:
-            measured = {
-                batch: _gpu_perplexity(runs[model, path, f"batch {batch}"], reference, outcome) for batch in BATCHES
-            }
-            text = _english_text(runs[model, path, "text"], outcome)
-            _check_bench(runs[model, path, "bench"], outcome)
-            figures = [f"{_beside(value, reference)} at batch {batch}" for batch, value in measured.items()]
-            outcome.findings.append(f"  {path} path: {', '.join(figures)}\n    {json.dumps(text, ensure_ascii=False)}")
-            outcome.data[model.stem][path] = {"perplexity": measured, "text": text}
-    return outcome
+
+def _judge(model: ModelFile, runs: _Runs, reference: float | None, outcome: Outcome) -> None:
+    on_cpu = reference
+    if model.path != model.original:
+        run = runs[model.path, "cpu", "reference"]
+        on_cpu = _kept_perplexity(run, reference, outcome)
+        if on_cpu and not re.search(rf"- type +{model.format.name}: +\d+ tensors", run.stderr + run.stdout):
+            outcome.failures.append(f"{run.label}: llama-quantize wrote no {model.format.name} tensor ({run.log.name})")
+    outcome.findings.append(f"{model.name}: perplexity {_beside(on_cpu, reference)} on the CPU")
+    outcome.data[model.name] = {"cpu": on_cpu}
+    for path in PATHS:
+        measured = {
+            batch: _gpu_perplexity(runs[model.path, path, f"batch {batch}"], reference, outcome) for batch in BATCHES
+        }
+        text = _english_text(runs[model.path, path, "text"], outcome)
+        _check_bench(runs[model.path, path, "bench"], outcome)
+        figures = [f"{_beside(value, reference)} at batch {batch}" for batch, value in measured.items()]
+        outcome.findings.append(f"  {path} path: {', '.join(figures)}\n    {json.dumps(text, ensure_ascii=False)}")
+        outcome.data[model.name][path] = {"perplexity": measured, "text": text}
 
 
 def is_english(text: str) -> bool:
@@ -103,14 +123,19 @@ def _perplexity(run: Run, outcome: Outcome) -> float | None:
     return float(estimate[1])
 
 
-def _gpu_perplexity(run: Run, reference: float | None, outcome: Outcome) -> float | None:
+def _kept_perplexity(run: Run, reference: float | None, outcome: Outcome) -> float | None:
     value = _perplexity(run, outcome)
+    if value and reference and abs(value / reference - 1) > TOLERANCE:
+        outcome.failures.append(
+            f"{run.label}: {_beside(value, reference)} is not within {TOLERANCE:.1%} of the shipped file on the CPU"
+        )
+    return value
+
+
+def _gpu_perplexity(run: Run, reference: float | None, outcome: Outcome) -> float | None:
+    value = _kept_perplexity(run, reference, outcome)
     if value is not None:
         _check_offloaded(run, outcome)
-        if reference and abs(value / reference - 1) > TOLERANCE:
-            outcome.failures.append(
-                f"{run.label}: {_beside(value, reference)} is not within {TOLERANCE:.1%} of the CPU"
-            )
     return value
 
 
