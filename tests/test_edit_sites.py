@@ -18,6 +18,82 @@ LABEL = "{kind: label, function: f, after: A}"
 ELEMENT = "{kind: element, list: types, after: A}"
 
 RULES = {
+    "enumerator, by its value, and the count follows": (
+        "a.h", "{kind: enumerator, enum: type, count: COUNT}", "N = 142,", """
+         enum type f(enum type t);
+         enum type {
+             A = 0x10,
+             B, // = 200
+        +    N = 142,
+        -    COUNT = 18,
+        +    COUNT = 143,
+         };
+        """),
+    "enumerator, in a gap below the count": (
+        "a.h", "{kind: enumerator, enum: type, count: COUNT}", "N = 5,", """
+         enum type {
+             A = 1,
+        +    N = 5,
+             B = 9,
+             COUNT
+         };
+        """),
+    "enumerator, with a count that C worked out": (
+        "a.h", "{kind: enumerator, enum: type, count: COUNT}", "N = 5,", """
+         enum type {
+             A,
+        +    N = 5,
+        -    COUNT
+        +    COUNT = 6
+         };
+        """),
+    "enumerator, in Python": (
+        "a.py", "{kind: enumerator, enum: Type}", "N = 5", """
+         class Type(IntEnum):
+             A = 1  # first
+        +    N = 5
+
+             GUESSED = 1024
+        """),
+    "element, by its designator": (
+        "a.c", '{kind: element, list: types, after: "[A]"}', "[N] = {\n    .size = 2,\n},", """
+         static const struct traits types[COUNT] = {
+             [A] = {
+                 .size = 1,
+             },
+        +    [N] = {
+        +        .size = 2,
+        +    },
+             [B] = { .like = A },
+         };
+        """),
+    "element, by the first member of its struct": (
+        "a.cpp", """{kind: element, list: types, after: '"A"'}""", '{ "N", 2 },', """
+         static const std::vector<option> types = {
+             { "A", 1 },
+        +    { "N", 2 },
+             { "B", 3 },
+         };
+        """),
+    "element, by its key in a dict": (
+        "a.py", "{kind: element, list: types, after: Type.A}", "Type.N: (2, 2),", """
+         types: dict[Type, tuple] = {
+             Type.A: (1, 1),  # one
+        +    Type.N: (2, 2),
+             Type.B: (3, 3),
+         }
+        """),
+    "declaration, in Python": (
+        "a.py", "{kind: declaration, after: class A}", "\nclass N:\n    pass", """
+         class A(Base):
+             size = 1
+        +
+        +class N:
+        +    pass
+
+         class AB:
+             size = 2
+        """),
     "expression, at each occurrence in the function": (
         "a.cu", "{kind: expression, function: f, after: i*stride}", "*has(i)", """
          int g(int i) { return i*stride; }
@@ -294,6 +370,9 @@ def test_a_rule_gives_the_expected_file_and_then_finds_its_text_there(path, site
         ("{kind: declaration, after: int a}", "void f() {\n#if X\nint a;\n#endif\n}", "no declaration `int a`"),
         ("{kind: statement, function: f, after: g()}", "void f() { h(g()); }", "no statement `g()` in f"),
         (ELEMENT, "int types[] = {B};", "no A in types"),
+        ("{kind: enumerator, enum: type}", "enum type t;", "no enum named type"),
+        ("{kind: enumerator, enum: type, count: COUNT}", "enum type { A };", "no COUNT in type"),
+        ("{kind: enumerator, enum: type}", "enum type { A = X + 1 };", "`X + 1` is not a number"),
         ("{kind: mmq_rows, after: A}", "void f() { CASE(A, 1, 2); }", "does not have the columns"),
     ],
 )

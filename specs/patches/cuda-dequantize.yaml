@@ -52,3 +52,8 @@ edits:
     when: new_formats
     site: {kind: statement, function: ggml_backend_cuda_reg_get_proc_address, at: start}
     template: register/opt-in.j2
+  - file: ggml/src/ggml-cuda/ggml-cuda.cu
+    when: formats | rejectattr("fits_mmq") | list
+    # Only MMQ reads the padding, and ggml_row_size asserts that it is a whole number of blocks.
+    site: {kind: expression, function: ggml_backend_cuda_buffer_type_get_alloc_size, after: "ne0 % MATRIX_ROW_PADDING != 0"}
+    text: " && MATRIX_ROW_PADDING % ggml_blck_size(tensor->type) == 0"

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 
 from tq1gen.spec.base import Identifier, Name, Spec, SpecFault
 
@@ -50,6 +50,25 @@ class Run(Spec):
     repeat: Count = 1
 
 
+class Example(Spec):
+    """A block and its weights, from a source other than the spec."""
+
+    block: str
+    weights: tuple[FiniteFloat, ...]
+
+    @property
+    def data(self) -> bytes:
+        return bytes.fromhex(self.block)
+
+    @model_validator(mode="after")
+    def _check_block(self) -> "Example":
+        try:
+            bytes.fromhex(self.block)
+        except ValueError:
+            raise SpecFault("`block` must be bytes in hexadecimal, such as `00 3c ff`", "block") from None
+        return self
+
+
 class Format(Spec):
     name: Name
     weights: Annotated[int, Field(ge=1, le=MAX_WEIGHTS)]
@@ -59,6 +78,7 @@ class Format(Spec):
     runs: tuple[Run, ...]
     type_id: NonNegativeInt | None = None
     file_type: NonNegativeInt | None = None
+    examples: tuple[Example, ...] = ()
 
     @property
     def ggml_type(self) -> str:
@@ -153,4 +173,15 @@ class Format(Spec):
         covered = sum(run.bytes * run.digits * run.repeat for run in self.runs)
         if covered != self.weights:
             raise SpecFault(f"the runs cover {covered} weights, but a block has {self.weights}", "runs")
+        return self
+
+    @model_validator(mode="after")
+    def _check_examples(self) -> "Format":
+        for index, example in enumerate(self.examples):
+            for key, unit, found, wanted in (
+                ("block", "bytes", len(example.data), self.block_bytes),
+                ("weights", "weights", len(example.weights), self.weights),
+            ):
+                if found != wanted:
+                    raise SpecFault(f"the example has {found} {unit}, but a block has {wanted}", "examples", index, key)
         return self

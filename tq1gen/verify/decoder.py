@@ -1,16 +1,20 @@
-"""The checkout's decoders, compiled for the host, against the checkout's own CPU dequantize."""
+"""The checkout's decoders, compiled for the host, against its CPU dequantize, and that against a spec's examples."""
 
+import math
 import os
 import tempfile
 from pathlib import Path
 
 from tq1gen.build.machine import require_tool, run_tool
 from tq1gen.resources import TEMPLATES
+from tq1gen.spec.format import Example
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.series import DECODERS
 from tq1gen.verify.subject import Subject
 
 _HARNESS = TEMPLATES / "verify/decoder.cpp"
+_EXAMPLE_HARNESS = TEMPLATES / "verify/example.cpp"
+_EXAMPLE_TOLERANCE = 1e-3  # a weight may be written with fewer figures than its FP16 scale has
 
 
 def check(subject: Subject, harness: Path = _HARNESS) -> Outcome:
@@ -34,9 +38,24 @@ def check(subject: Subject, harness: Path = _HARNESS) -> Outcome:
         for format in subject.formats:
             names = [f"-DTYPE={format.ggml_type}", f"-DBLOCK=block_{format.name}"]
             options = ["-std=c++17", "-O2", "-fno-strict-aliasing", "-Wl,--gc-sections", *includes, *names]
-            options.append(f"-DDEQUANTIZE=dequantize_row_{format.name}")
+            options += [f"-DDEQUANTIZE=dequantize_row_{format.name}", f"-DWEIGHTS={format.weights}"]
             if step(f"{format.name} build", compiler, *options, harness, reference, "-o", program) is None:
                 continue
             if summary := step(format.name, program):
                 outcome.findings.append(f"{format.name}: {summary}")
+            build = [compiler, *options, _EXAMPLE_HARNESS, reference, "-o", program]
+            if not format.examples or step(f"{format.name} examples build", *build) is None:
+                continue
+            for number, example in enumerate(format.examples, 1):
+                label = f"{format.name} example {number}"
+                if printed := step(label, program, *example.data.hex(" ").split()):
+                    _judge_example(label, example, [float(word) for word in printed.split()], outcome)
     return outcome
+
+
+def _judge_example(label: str, example: Example, weights: list[float], outcome: Outcome) -> None:
+    for index, (found, wanted) in enumerate(zip(weights, example.weights, strict=True)):
+        if not math.isclose(found, wanted, rel_tol=_EXAMPLE_TOLERANCE):
+            outcome.failures.append(f"{label}: weight {index} is {wanted:g}, but the patched ggml makes it {found:g}")
+            return
+    outcome.findings.append(f"{label}: ggml gives its {len(weights)} weights")
