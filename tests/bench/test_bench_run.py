@@ -27,17 +27,10 @@ SUITE = HERE / "tiny.yaml"
 
 
 @pytest.fixture(scope="session")
-def build(pin, pytestconfig, tmp_path_factory):
+def build(pin, cpu_ggml, tmp_path_factory):
     """A folder with only bin/: the real ggml behind the spy, and a stand-in for llama-bench."""
-    objects = pytestconfig.cache.mkdir(f"ggml-{pin.name}")
-    settings = ["CMAKE_BUILD_TYPE=None", "CMAKE_BUILD_RPATH_USE_ORIGIN=ON"]
-    settings += [f"GGML_{feature}=OFF" for feature in ("OPENMP", "LLAMAFILE", "CPU_REPACK")]
-    settings += [f"LLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP")]
-    subprocess.run(["cmake", "-G", "Ninja", "-S", pin, "-B", objects, *(f"-D{s}" for s in settings)], check=True)
-    subprocess.run(["cmake", "--build", objects, "--target", "ggml"], check=True)
-
     folder = tmp_path_factory.mktemp("a build; moved")
-    libraries = Path(shutil.copytree(objects / "bin", folder / "bin", symlinks=True))
+    libraries = Path(shutil.copytree(cpu_ggml, folder / "bin", symlinks=True))
     real = (libraries / "libggml.so").resolve()
     (libraries / "libggml.so").unlink()
     spy = ["cc", "-shared", "-fPIC", HERE / "spy.c", "-I", pin / "ggml/include", "-o", libraries / "libggml.so"]

@@ -45,7 +45,17 @@ def backend_ops():
     print("2/2 backends passed")
 
 
+def quantize():
+    *_, original, written, type, _ = arguments
+    if FAULT == "unknown-type" or not Path(original).is_file():
+        sys.exit(f"main: error: invalid ftype '{type}'")
+    Path(written).write_text("q4_0" if FAULT == "other-type" else type)
+
+
 def load_model():
+    model = Path(option("-m"))
+    type = "tq1_0" if model.stem.endswith("-tq1_0") else model.read_text()
+    print(f"0.00.020.101 I llama_model_loader: - type {type:>4}:   35 tensors", file=sys.stderr)
     print("0.00.031.207 I print_info: file size   = 4.79 MiB (2.74 BPW) ", file=sys.stderr)
     print("0.00.052.114 I load_tensors: offloaded 6/6 layers to GPU", file=sys.stderr)
     if HAS_GPU:
@@ -56,6 +66,8 @@ def load_model():
 def perplexity():
     load_model()
     value = 28.55 if not HAS_GPU else 28.65 if FAULT == "drift" and option("-b") == "8" else 28.60
+    if FAULT == "lossy" and "tq1_0" not in option("-m"):
+        value += 0.1
     first_attempt = Path(f"{Path(option('-m')).stem}.lost")
     if FAULT == "nan" and HAS_GPU:
         print("0.01.904.552 E Unexpected negative standard deviation of log(prob)", file=sys.stderr)
@@ -125,6 +137,7 @@ PROGRAMS = {
     "llama-perplexity": perplexity,
     "llama-completion": completion,
     "llama-bench": bench,
+    "llama-quantize": quantize,
     "ncu": ncu,
     "compute-sanitizer": sanitizer,
 }

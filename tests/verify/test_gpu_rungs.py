@@ -79,6 +79,39 @@ def test_a_fault_fails_its_rung_and_keeps_the_logs(verify, rung, fault, message)
     assert list(Path(result.stdout.rpartition("logs: ")[2].strip()).glob(f"{rung}-*.log"))
 
 
+def test_the_models_are_requantized_to_each_format_of_the_build(verify, folder, tmp_path):
+    (folder / "bin/libggml-cuda.so").write_bytes(
+        b"dequantize_ternaryIL9ggml_type142E dequantize_ternaryIL9ggml_type35E"
+    )
+    result = verify("--rung", "model", "--json")
+    assert result.returncode == 0, result.stdout
+    models = [f"austen-{model}-{name}" for name in ("tq2_0", "pq2_0") for model in ("dense", "moe")]
+    assert list(result.report["rungs"]["model"]["data"]) == models
+    assert not list(tmp_path.glob("tq1gen-models-*"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("unknown-type", "requantize austen-dense-pq2_0: exited with status 1"),
+        ("other-type", "llama-quantize wrote no pq2_0 tensor"),
+        ("lossy", "pq2_0 cpu reference: 28.6500 (+0.35%) is not within 0.3%"),
+    ],
+)
+def test_a_bad_requantization_fails(verify, folder, fault, message):
+    (folder / "bin/libggml-cuda.so").write_bytes(b"dequantize_ternaryIL9ggml_type142E")
+    result = verify("--rung", "model", FAULT=fault)
+    assert result.returncode == 1
+    assert message in " ".join(result.stdout.split())
+
+
+def test_a_format_that_cannot_hold_the_models_says_why(verify, folder):
+    (folder / "bin/libggml-cuda.so").write_bytes(b"dequantize_ternaryIL9ggml_type300E")
+    result = verify("--rung", "model", "--json", "--format", STAND_IN.parent.parent / "formats/t160.yaml")
+    assert result.returncode == 2
+    assert "no test model in t160: the models have a scale for each 256" in result.report["rungs"]["model"]["reason"]
+
+
 def test_a_perplexity_that_the_logger_lost_is_measured_again(verify, tmp_path):
     result = verify("--rung", "model", FAULT="lost-output")
     assert result.returncode == 0, result.stdout
@@ -107,7 +140,7 @@ def test_a_requested_rung_that_cannot_run_is_exit_2(verify, rung, fault):
 @pytest.mark.parametrize("kernel", [b"dequantize_q2_0", b"dequantize_ternaryIL9ggml_type35E"])
 def test_a_build_without_the_format_fails_even_without_a_gpu(verify, folder, kernel):
     (folder / "bin/libggml-cuda.so").write_bytes(kernel)
-    result = verify("--json", FAULT="no-gpu")
+    result = verify("--json", "--format", "tq1_0", FAULT="no-gpu")
     assert (result.returncode, result.report["failed"]) == (1, ["series"])
 
 

@@ -43,7 +43,7 @@ def check(subject: Subject, harness: Path = _HARNESS) -> Outcome:
                 continue
             if summary := step(format.name, program):
                 outcome.findings.append(f"{format.name}: {summary}")
-            build = [compiler, *options, _EXAMPLE_HARNESS, reference, "-o", program]
+            build: list[str | Path] = [compiler, *options, _EXAMPLE_HARNESS, reference, "-o", program]
             if not format.examples or step(f"{format.name} examples build", *build) is None:
                 continue
             for number, example in enumerate(format.examples, 1):

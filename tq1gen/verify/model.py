@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from tq1gen.build.folder import NO_GPU, PATHS
+from tq1gen.build.backend import BACKENDS
 from tq1gen.build.machine import cores
 from tq1gen.resources import MODELS
 from tq1gen.verify.logs import Run
@@ -26,7 +26,8 @@ _ATTEMPTS = 5
 _VERDICT = re.compile(r"Final estimate|Unexpected negative standard deviation")
 _PERPLEXITY = re.compile(r"Final estimate: PPL = (\d+\.\d+)")
 _FILE_SIZE = re.compile(r"file size\s*=\s*([\d.]+) MiB")
-_GPU_BUFFER = re.compile(r"\bCUDA\d+ model buffer size\s*=\s*([\d.]+) MiB")
+_GPUS = "|".join(backend.label for backend in BACKENDS.values())
+_GPU_BUFFER = re.compile(rf"\b(?:{_GPUS})\d+ model buffer size\s*=\s*([\d.]+) MiB")
 
 
 _Runs = dict[tuple[Path, str, str], Run]  # by model, path and what was run
@@ -56,7 +57,7 @@ def check(subject: Subject) -> Outcome:
     originals = {model.original: runs[model.original, "cpu", "reference"] for model in models}
     references = {original: _perplexity(run, outcome) for original, run in originals.items()}
     for model in models:
-        _judge(model, runs, references[model.original], outcome)
+        _judge(model, subject.backend.paths, runs, references[model.original], outcome)
     return outcome
 
 
@@ -73,8 +74,8 @@ def _run_all(subject: Subject, models: list[ModelFile], offload: list[str]) -> _
             "bench": ["llama-bench", "-m", str(model), "-p", "8", "-n", "4", "-r", "2", "-o", "json"],
         }
         on_cpu = [*perplexity, "-b", str(CONTEXT), "-dev", "none", "-t", str(max(1, cores() // 4))]
-        jobs.append(_Job(model, "cpu", "reference", on_cpu, NO_GPU))
-        for path, env in PATHS.items() if model in on_gpu else ():
+        jobs.append(_Job(model, "cpu", "reference", on_cpu, subject.backend.no_gpu))
+        for path, env in subject.backend.paths.items() if model in on_gpu else ():
             jobs += [_Job(model, path, what, [*command, *offload], env) for what, command in commands.items()]
 
     def run(job: _Job) -> Run:
@@ -88,7 +89,7 @@ def _run_all(subject: Subject, models: list[ModelFile], offload: list[str]) -> _
     return dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
 
 
-def _judge(model: ModelFile, runs: _Runs, reference: float | None, outcome: Outcome) -> None:
+def _judge(model: ModelFile, paths: Iterable[str], runs: _Runs, reference: float | None, outcome: Outcome) -> None:
     on_cpu = reference
     if model.path != model.original:
         run = runs[model.path, "cpu", "reference"]
@@ -97,7 +98,7 @@ def _judge(model: ModelFile, runs: _Runs, reference: float | None, outcome: Outc
             outcome.failures.append(f"{run.label}: llama-quantize wrote no {model.format.name} tensor ({run.log.name})")
     outcome.findings.append(f"{model.name}: perplexity {_beside(on_cpu, reference)} on the CPU")
     outcome.data[model.name] = {"cpu": on_cpu}
-    for path in PATHS:
+    for path in paths:
         measured = {
             batch: _gpu_perplexity(runs[model.path, path, f"batch {batch}"], reference, outcome) for batch in BATCHES
         }

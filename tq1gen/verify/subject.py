@@ -12,6 +12,7 @@ from tq1gen.build import oneapi
 from tq1gen.build.backend import CUDA, SYCL, Backend
 from tq1gen.build.cmake import Build, BuildFailed, require_checkout
 from tq1gen.build.folder import BuildFolder, Gpu
+from tq1gen.build.formats import formats_in
 from tq1gen.build.machine import cores, gpu_architectures
 from tq1gen.errors import InputError
 from tq1gen.spec import Format, Selection, select
@@ -110,6 +111,7 @@ def open_subject(
         raise InputError("--cuda-arch and -D say how to build a checkout, but only a build folder was given.")
     else:
         BuildFolder(folder).program("test-backend-ops")
+        formats = formats or formats_in(BuildFolder(folder, backend))
     unpatched = BuildFolder(baseline) if baseline else None
     if unpatched and unpatched.ternary_types():
         raise InputError(f"--baseline {baseline} is itself a patched build.")
