@@ -17,14 +17,18 @@ edits:
     site: {kind: include, after: ggml-sycl/sycl_hw.hpp}
     text: '#include "ggml-sycl/ternary/fp16-route.hpp"'
   - file: ggml/src/ggml-sycl/ggml-sycl.cpp
-    site: {kind: statement, function: ggml_sycl_op_mul_mat_sycl, before: "if ((src0->type == GGML_TYPE_F16 ||"}
+    site: {kind: statement, function: ggml_sycl_op_mul_mat_sycl, before: "int id;"}
     text: |+
       if (row_diff == src0->ne[1] && ggml_sycl_ternary_takes_fp16(src0, src1, dst)) {
           ggml_sycl_ternary_mul_mat_fp16(ctx, src0, dst, src0_dd_i, src1_ddf_i, dst_dd_i, src1_ncols, stream);
           return;
       }
-      use_fp16 = use_fp16 && !ggml_sycl_is_ternary(src0->type);
 
+  # What is left has asked for F32, which a build with GGML_SYCL_F16 would overrule on some trees.
+  - file: ggml/src/ggml-sycl/ggml-sycl.cpp
+    when: tree_has("ggml/src/ggml-sycl/ggml-sycl.cpp", "if ((src0->type == GGML_TYPE_F16 || ggml_is_quantized(")
+    site: {kind: statement, function: ggml_sycl_op_mul_mat_sycl, before: "if ((src0->type == GGML_TYPE_F16 || ggml_is_quantized("}
+    text: use_fp16 = use_fp16 && !ggml_sycl_is_ternary(src0->type);
   # A product that goes to oneDNN cannot be recorded in a SYCL graph, and this function predicts which do.
   - file: ggml/src/ggml-sycl/ggml-sycl.cpp
     when: tree_has("ggml/src/ggml-sycl/ggml-sycl.cpp", "bool mul_mat_uses_onednn(")
