@@ -8,7 +8,9 @@ import pytest
 from tq1gen.commit import Checkout
 from tq1gen.edit.tree_types import formats_to_register
 from tq1gen.errors import InputError
+from tq1gen.resources import SPECS
 from tq1gen.spec import load_format, select
+from tq1gen.spec.format import BlockField
 
 HERE = Path(__file__).parent
 FORK_TYPES = ["ptq1_0", "pq2_0"]
@@ -44,12 +46,30 @@ def test_only_the_types_that_the_tree_lacks_are_registered(pin):
             [changed("tq2_0", fields=load_format("tq2_0").fields[::-1])],
             "has its scale at byte 64, but the spec's has its scale at byte 0",
         ),
-        ([changed("tq2_0", name="q8_k")], "no struct block_q8_k"),
+        ([changed("tq2_0", name="q8_k")], "no ternary block_q8_k"),
+        ([changed("pq2_0", name="count")], "no ternary block_count"),
+        ([changed("pq2_0", name="q4_1")], "no ternary block_q4_1"),
+        ([changed("pq2_0", name="q4_k_m")], "LLAMA_FTYPE_MOSTLY_Q4_K_M is taken"),
+        ([changed("pq2_0", fields=(BlockField(name="short", scale="f16"),))], "the field `short` is a keyword"),
     ],
 )
 def test_a_format_that_clashes_with_the_tree_is_refused(pin, formats, error):
     with pytest.raises(InputError, match=re.escape(error)):
         formats_to_register(read(pin), formats)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "error"),
+    [
+        ("block: b3 44", "block: b3", ":16: the example has 27 bytes, but a block has 28"),
+        ("block: b3 44", "block: 0xb3 44", ":16: `block` must be bytes in hexadecimal"),
+        ("weights: [", "weights: [0,", ":17: the example has 129 weights, but a block has 128"),
+    ],
+)
+def test_a_wrong_example_is_refused_with_its_line(tmp_path, right, wrong, error):
+    (tmp_path / "mine.yaml").write_text((SPECS / "formats/ptq1_0.yaml").read_text().replace(right, wrong))
+    with pytest.raises(InputError, match=re.escape(f"mine.yaml{error}")):
+        load_format(str(tmp_path / "mine.yaml"))
 
 
 def test_the_id_after_the_last_is_free(pin):

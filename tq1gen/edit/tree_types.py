@@ -16,6 +16,17 @@ _FILE_TYPES = "include/llama.h"
 _BLOCKS = "ggml/src/ggml-common.h"
 _TRAITS = "ggml/src/ggml.c"
 
+_KEYWORDS = re.findall(
+    r"\w+",
+    """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
+    concept const const_cast consteval constexpr constinit continue co_await co_return co_yield decltype default delete
+    do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long mutable
+    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
+    requires restrict return short signed sizeof static static_assert static_cast struct switch template this
+    thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while
+    xor xor_eq""",
+)
+
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -29,7 +40,6 @@ def formats_to_register(tree: Mapping[str, bytes], formats: Sequence[Format]) ->
     if _TYPES not in tree:
         return []
     types = read_enum(_source(tree, _TYPES), "ggml_type")
-    del types.members["GGML_TYPE_COUNT"]
     new = [format for format in formats if format.ggml_type not in types.members]
     for format in formats:
         if format not in new:
@@ -40,7 +50,10 @@ def formats_to_register(tree: Mapping[str, bytes], formats: Sequence[Format]) ->
                 "Give its spec a `type_id` to have it registered. Nothing was modified."
             )
     if new:
+        del types.members["GGML_TYPE_COUNT"]  # its value is the next free id
         file_types = read_enum(_source(tree, _FILE_TYPES), "llama_ftype")
+        for format in new:
+            _check_names(format, file_types)
         _check_free(_TYPES, "type_id", types, {format.name: format.type_id for format in new})
         _check_free(_FILE_TYPES, "file_type", file_types, {format.name: format.llama_ftype_id for format in new})
     return new
@@ -50,6 +63,16 @@ def _source(tree: Mapping[str, bytes], path: str) -> Source:
     if path not in tree:
         raise MissingSite(path, "no such file")
     return Source(path, tree[path])
+
+
+def _check_names(format: Format, file_types: Enum) -> None:
+    if format.llama_ftype in file_types.members:
+        raise InputError(f"{_FILE_TYPES}: {format.llama_ftype} is taken. Rename the format; nothing was modified.")
+    for field in format.fields:
+        if field.name in _KEYWORDS:
+            raise InputError(
+                f"{format.name}: the field `{field.name}` is a keyword of C or C++. Rename it; nothing was modified."
+            )
 
 
 def _check_free(path: str, key: str, enum: Enum, wanted: Mapping[str, int | None]) -> None:
@@ -88,14 +111,16 @@ def _check_block(tree: Mapping[str, bytes], format: Format) -> None:
 def _members(blocks: Source, name: str, macros: Mapping[str, str]) -> list[tuple[str, int]]:
     """The type and the size in bytes of each member of a struct."""
     bodies = [token.parent for token in blocks.tokens(f"}} {name};") if token.parent]
-    blocks.expect(len(bodies), f"struct {name}")
+    foreign = InputError(f"{_BLOCKS}: this tree has that type, but no ternary {name}. Give the spec another name.")
+    if len(bodies) != 1:
+        raise foreign
     members = []
     for field in bodies[0].named_children:
         if field.type != "field_declaration":
             continue
         kind = text_of(field.child_by_field_name("type"))
         if not (bits := re.fullmatch(r"u?int(\d+)_t", "uint16_t" if kind == "ggml_half" else kind)):
-            raise InputError(f"{_BLOCKS}: this tree's {name} is no ternary block. Give the spec another name.")
+            raise foreign
         for declarator in field.children_by_field_name("declarator"):
             count = _evaluate(blocks, text_of(declarator.child_by_field_name("size")) or "1", macros)
             members.append((kind, count * int(bits[1]) // 8))
