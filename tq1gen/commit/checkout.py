@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from tq1gen.commit.history import AppliedSeries, TangledSeries, find_series, seal
+from tq1gen.commit.history import AppliedSeries, find_series
+from tq1gen.commit.lines import TangledSeries
 from tq1gen.commit.patch_files import write_patch_files
 from tq1gen.commit.record import RECORD_PATH, dump_record, parse_record
 from tq1gen.commit.repository import Files, open_checkout
+from tq1gen.commit.seals import seal
 from tq1gen.commit.worktree import move_head, recover, was_interrupted
 from tq1gen.edit import Change, make_changes
 from tq1gen.errors import InputError

@@ -1,24 +1,13 @@
 """Finds the commits of an applied series, and works out what the tree would be without them."""
 
-import hashlib
-import re
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 
+from tq1gen.commit.lines import NO_DIFFERENCE, Difference, TangledSeries, undo
 from tq1gen.commit.record import RECORD_PATH
-from tq1gen.commit.repository import Files, Repository
+from tq1gen.commit.repository import AUTHOR, Files, Repository
+from tq1gen.commit.seals import TRAILER, Versions, changed_blobs, is_ours_alone, read_versions
 from tq1gen.edit import Change
-from tq1gen.errors import InputError
-
-TRAILER = "Tq1gen-Digest"
-
-Versions = Mapping[str, tuple[bytes | None, bytes | None]]  # each file before and after a commit
-
-
-class TangledSeries(InputError):
-    """The series cannot be told apart from the user's own work, so taking it out could lose some."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +16,6 @@ class AppliedSeries:
     subjects: list[str]
     removal: Change  # what takes the series out of HEAD
     rewind_to: str | None  # the commit below the series, if the series is the tip and unpublished
-
-
-def seal(change: Change, tree: Mapping[str, bytes | None]) -> Change:
-    """Marks a commit as ours, in a way that shows later whether someone has amended it."""
-    digest = _digest({path: (tree.get(path), data) for path, data in change.files.items()})
-    return Change(f"{change.message}\n{TRAILER}: {digest}\n", change.files)
 
 
 def find_series(repository: Repository, head: str, files: Files) -> AppliedSeries:
@@ -54,79 +37,78 @@ def find_series(repository: Repository, head: str, files: Files) -> AppliedSerie
     descendants = repository.git("rev-list", "--ancestry-path", head, f"^{first}", "--").split()
     commits = [first, *(commit for commit in commits if commit in descendants)]
 
-    subjects = []
-    restored: dict[str, bytes | None] = {}
-    for commit in reversed(commits):
+    subjects, steps = [], []
+    ours: dict[str, Difference] = {}
+    for commit in commits:
         message = repository.blob(commit).partition(b"\n\n")[2].decode(errors="replace")
         subjects.append(message.partition("\n")[0])
-        versions = _versions(repository, commit)
-        if re.findall(rf"^{TRAILER}: (\w+)", message, re.MULTILINE) != [_digest(versions)]:
+        steps.append(read_versions(repository, commit))
+        if not is_ours_alone(repository, message, steps[-1], ours):
             raise TangledSeries(
                 f'Commit {commit[:12]}, "{subjects[-1]}", holds part of the series but was amended or squashed. '
                 "Move your changes to a commit of their own, or `git revert` the series; nothing was modified."
             )
-        for path, (before, after) in versions.items():
-            restored[path] = _undo(path, before, after, restored[path] if path in restored else files.get(path))
+        for path, contents in steps[-1].items():
+            ours[path] = ours.get(path, NO_DIFFERENCE) + Difference.between(*contents)
 
+    if not ours.keys() <= files.keys():
+        names = _renames(repository, commits[-1], head)
+        steps = [{names.get(path, path): contents for path, contents in step.items()} for step in steps]
+        ours = {names.get(path, path): lines for path, lines in ours.items()}
+    restored = _without(repository, head, files, steps, ours, _last_merged(repository, head, first, descendants))
     is_tip = len(descendants) + 1 == len(commits) and commits[-1] == head
     published = repository.git("for-each-ref", "--count=1", "--contains", first, "refs/remotes", "refs/tags")
     message = (
         "Remove the ternary patch series\n\nIts commits are published or lie below others, so they are not rewritten.\n"
     )
-    return AppliedSeries(
-        commits, subjects[::-1], Change(message, restored), parents[0] if is_tip and not published else None
+    return AppliedSeries(commits, subjects, Change(message, restored), parents[0] if is_tip and not published else None)
+
+
+def _without(
+    repository: Repository,
+    head: str,
+    files: Files,
+    steps: Sequence[Versions],
+    ours: Mapping[str, Difference],
+    merged: str | None,
+) -> dict[str, bytes | None]:
+    """The files that these commits touch, as HEAD would have them without."""
+    restored: dict[str, bytes | None] = {}
+    theirs: Mapping[str, bytes] = {}
+    if merged:
+        # Where only we have changed a file on this side, the other side has it without the series. That holds however
+        # conflicts were resolved, and keeps the lines that both sides added.
+        theirs = Files(repository, merged)
+        for path in ours.keys() - _edited_by_others(repository, head, merged, ours):
+            if Difference.between(theirs.get(path), files.get(path)).is_within(ours[path]):
+                restored[path] = theirs.get(path)
+    for path in sorted(ours.keys() - restored.keys()):
+        contents = [step[path] for step in steps if path in step]
+        restored[path] = files.get(path)
+        could_conflict = theirs.get(path) not in (None, contents[0][0])
+        for before, after in reversed(contents):
+            restored[path] = undo(path, before, after, restored[path], merged=could_conflict)
+    return restored
+
+
+def _renames(repository: Repository, old: str, new: str) -> dict[str, str]:
+    entries = repository.entries(
+        "diff-tree", "-r", "-z", "--find-renames", "--diff-filter=R", "--name-status", old, new
     )
+    return dict(zip(entries[1::3], entries[2::3], strict=True))
 
 
-def _versions(repository: Repository, commit: str) -> Versions:
-    def read(blob: str) -> bytes | None:
-        return repository.blob(blob) if blob.strip("0") else None
-
-    entries = repository.entries("diff-tree", "-r", "-z", "--no-renames", "--no-commit-id", commit)
-    blobs = (details.split()[2:4] for details in entries[::2])
-    return {path: (read(old), read(new)) for path, (old, new) in zip(entries[1::2], blobs, strict=True)}
-
-
-def _lines(data: bytes | None) -> list[bytes]:
-    return [line.strip() for line in (data or b"").splitlines()]
-
-
-def _digest(versions: Versions) -> str:
-    """Covers the lines that a commit adds and removes but not their context, so a rebase or `git am` keeps it."""
-    digest = hashlib.sha256()
-    for path, (before, after) in sorted(versions.items()):
-        old, new = Counter(filter(None, _lines(before))), Counter(filter(None, _lines(after)))
-        digest.update(
-            b"\n".join([path.encode(), *sorted((new - old).elements()), b"", *sorted((old - new).elements()), b""])
-        )
-    return digest.hexdigest()[:12]
-
-
-def _undo(path: str, before: bytes | None, after: bytes | None, current: bytes | None) -> bytes | None:
-    """Takes our lines out of a file that others may have changed since.
-
-    A three-way merge would report a conflict for any change next to ours, such as a new type in the same switch.
-    """
-    if current is None or current == before:
-        return current
-    if _lines(current) == _lines(after) and (before is None or current == after):
-        return before
-    tangled = TangledSeries(
-        f"{path}: a later commit changed lines of the series, and regenerating them would lose that change. "
-        "Revert it, or move it to lines of its own; nothing was modified."
+def _last_merged(repository: Repository, head: str, first: str, descendants: Collection[str]) -> str | None:
+    """The newest commit without a series that was merged into ours, such as upstream's at the last pull."""
+    merges = repository.git("rev-list", "--topo-order", "--merges", "--parents", head, f"^{first}", "--")
+    parents = (
+        parent for merge in map(str.split, merges.splitlines()) if merge[0] in descendants for parent in merge[1:]
     )
-    if before is None or after is None:
-        raise tangled
-    blocks = SequenceMatcher(None, _lines(after), _lines(current)).get_matching_blocks()
-    moved = {block.a + line: block.b + line for block in blocks for line in range(block.size)}
-    old, lines = before.splitlines(keepends=True), current.splitlines(keepends=True)
-    for kind, old_start, old_end, start, end in SequenceMatcher(None, _lines(before), _lines(after)).get_opcodes():
-        if kind == "equal":
-            continue
-        # Lines that we only removed come back in front of the line that followed them.
-        if any(line not in moved for line in range(start, max(end, start + 1))):
-            raise tangled
-        for line in range(start, end):
-            lines[moved[line]] = b""
-        lines[moved[start]] = b"".join(old[old_start:old_end]) + lines[moved[start]]
-    return b"".join(lines)
+    return next((parent for parent in parents if not repository.git("ls-tree", parent, "--", RECORD_PATH)), None)
+
+
+def _edited_by_others(repository: Repository, head: str, since: str, paths: Collection[str]) -> set[str]:
+    history = ("--no-merges", "--full-history", "--format=%H %an <%ae>", head, f"^{since}")
+    # Each commit is a line that names it, and then one in the format.
+    authors = (line.partition(" ") for line in repository.git("rev-list", *history, "--", *paths).split("\n")[1::2])
+    return {path for commit, _, author in authors if author != AUTHOR for path in changed_blobs(repository, commit)}

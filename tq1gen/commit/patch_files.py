@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tq1gen.commit.history import TRAILER
 from tq1gen.commit.repository import AUTHOR, Files, Repository, run_git
+from tq1gen.commit.seals import TRAILER
 from tq1gen.edit import Change
 from tq1gen.errors import InputError
 

@@ -15,6 +15,10 @@ _OPERATIONS = {
     "CHERRY_PICK_HEAD": "a cherry-pick",
     "REVERT_HEAD": "a revert",
 }
+_UNFINISHED = (
+    "{root}: {operation} is under way. Finish or abort it; nothing was modified. "
+    "Where it conflicts with the series, keep the other side: `tq1gen apply` then writes the series anew."
+)
 
 
 def move_head(repository: Repository, old: str, new: str, reason: str) -> None:
@@ -61,7 +65,7 @@ def _journal(repository: Repository) -> Path:
 def _refuse_unfinished_work(repository: Repository, paths: list[str]) -> None:
     for marker, operation in _OPERATIONS.items():
         if (repository.git_dir / marker).exists():
-            raise InputError(f"{repository.root}: {operation} is under way. Finish or abort it; nothing was modified.")
+            raise InputError(_UNFINISHED.format(root=repository.root, operation=operation))
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored")
     if paths and (dirty := [entry[3:] for entry in repository.entries("status", *options, "--", *paths)]):
         raise InputError(

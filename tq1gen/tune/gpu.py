@@ -31,7 +31,7 @@ def tune_here(
     with closing(Worker(folder, {}, cpu=False, timeout=60)) as worker:
         gpu = worker.call(Device.describe)
         worker.call(Device.require_support, workload.kernel_ops, format.name)
-        capability = worker.call(probe.loaded_capability, folder.cuda_code())
+        capability = worker.call(probe.loaded_capability, folder.device_code())
     family = starting_family(capability, selection.ranked_archs)
     where = f"{gpu.model}, in code for compute capability {capability}, with {format.name.upper()}"
     report(f"tuning `{family.name}` on {where}")

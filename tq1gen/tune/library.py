@@ -108,7 +108,7 @@ class Compiler:
     def _link(self, objects: Sequence[Path], library: Path) -> Path:
         # The CUDA runtime must be the one that the build has loaded.
         nvcc = shlex.split(self._entries[self._sources / "mmq.cu"]["command"])[0]
-        (library.parent / "libbuild.so").symlink_to(self._folder.cuda_code())  # nvcc knows a library by its suffix
+        (library.parent / "libbuild.so").symlink_to(self._folder.device_code())  # nvcc knows a library by its suffix
         options = ["-shared", "--cudart=none", "--no-device-link", "-L.", "-lbuild"]
         _run([nvcc, *map(str, objects), *options, "-o", library.name], library.parent)
         return library
