@@ -139,6 +139,16 @@ def test_rows_that_made_llama_quantize_fall_back(write):
     assert "Rows of 8640 weights" in finding.message
 
 
+def test_a_format_without_tensor_core_kernels_is_pointed_out(write):
+    fields, runs = (
+        [{"name": "d", "scale": "f16"}, {"name": "qs", "bytes": 8}],
+        [{"field": "qs", "offset": 0, "bytes": 8, "digits": 4}],
+    )
+    small = Format(**PQ2_0_SPEC | {"name": "my", "type_id": 200, "weights": 32, "fields": fields, "runs": runs})
+    report = inspect(write({"output.weight": ((200, 32, 10), (16, 128))}), small)
+    assert findings(report)["portable_only"].tensors == ("output.weight",)
+
+
 def test_ragged_rows_do_not_load(write):
     report = inspect(write(TERNARY | {"blk.0.ffn_up.weight": (TQ1_0, (8, 3200))}))
     assert findings(report)["ragged_rows"].tensors == ("blk.0.ffn_up.weight",)

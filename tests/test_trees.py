@@ -1,6 +1,7 @@
 """The shipped series on the pin, on older releases and on trees that have been rearranged."""
 
 import dataclasses
+import re
 import subprocess
 from pathlib import Path
 
@@ -87,6 +88,41 @@ def test_a_reformatted_tree_gets_the_same_edits(clone, git):
     subprocess.run([clang_format.get_executable("clang-format"), style, "-i", *files], check=True)
     git(clone, "commit", "-am", "Reformat")
     assert patched_tokens() == expected
+
+
+def test_reordered_cases_and_a_new_type_beside_ours_get_the_same_edits(clone, git):
+    files = [
+        clone / "ggml/src/ggml-cuda" / name for name in ("convert.cu", "getrows.cu", "mmq.cu", "mmq.cuh", "mmvq.cu")
+    ]
+
+    def added_lines():
+        base = git(clone, "rev-parse", "HEAD")
+        Checkout(clone).apply(select())
+        diff = git(clone, "diff", "--unified=0", base, "HEAD", "--", *files).splitlines()
+        texts = [file.read_text() for file in files]
+        Checkout(clone).revert()
+        return sorted(line.strip() for line in diff if line[0] in "+-"), texts
+
+    expected, _ = added_lines()
+    # A case is its label and the lines that are indented further.
+    pair = re.compile(
+        r"(^( +)case GGML_TYPE_Q1_0:.*\n(?:\2 .*\n)*)(\2case GGML_TYPE_Q2_0:.*\n(?:\2 .*\n)*)", re.MULTILINE
+    )
+
+    def swap(match):
+        first, second = match[1], match[3]
+        is_shared = first.strip().endswith(":") and not second.strip().endswith(":")
+        return match[0] if is_shared else second + first.replace("Q1_0", "NEW") + first
+
+    for file in files:
+        text = pair.sub(swap, file.read_text())
+        assert "GGML_TYPE_NEW" in text
+        file.write_text(text)
+    git(clone, "commit", "-am", "Reorder the cases and add a type")
+    lines, texts = added_lines()
+    assert lines == expected
+    for text in texts:  # ours still follow Q2_0's, and so share a body only where that does
+        assert set(re.findall(r"case GGML_TYPE_(\w+):(?:(?!case )(?s:.))*case GGML_TYPE_TQ1_0:", text)) == {"Q2_0"}
 
 
 def test_a_failed_download_gives_the_remedy_and_leaves_no_tree(tmp_path, monkeypatch):

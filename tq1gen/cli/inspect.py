@@ -18,9 +18,10 @@ def inspect(
     """Say which tensors run on the GPU with and without the series, and why."""
     from tq1gen.inspect.report import inspect_model
     from tq1gen.inspect.terminal import print_report
-    from tq1gen.spec import select
+    from tq1gen.spec import load_format
+    from tq1gen.spec.catalog import DEFAULT_FORMATS
 
-    report = inspect_model(model, select(formats or ()).formats)
+    report = inspect_model(model, list(dict.fromkeys(map(load_format, formats or DEFAULT_FORMATS))))
     if as_json:
         print(json.dumps(asdict(report), indent=2))
     else:

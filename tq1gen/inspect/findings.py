@@ -31,6 +31,7 @@ def diagnose(
         *_refusals(model.tensors),
         *_rotation(model, upstream.rotation_prefix),
         *_missing_kernels(placed),
+        *_portable_only(matrices, formats),
         *_unfit_rows(matrices, formats),
     ]
 
@@ -52,8 +53,10 @@ def _refusals(tensors: Sequence[Tensor]) -> Iterator[Finding]:
             yield Finding("unknown_type", message, _names(group))
             continue
         if block.fork:
+            spec = block.name.lower() if block.name.lower() in shipped(Format) else "SPEC"
             message = (
-                f"Type {type_id} is {block.name} of {block.fork}. Run it there: llama.cpp itself refuses the file."
+                f"Type {type_id} is {block.name} of {block.fork}, and llama.cpp itself refuses the file. "
+                f"`tq1gen apply --format {spec}` adds the type and its kernels."
             )
             yield Finding("fork_type", message, _names(group))
         if ragged := [tensor for tensor in group if tensor.is_ragged]:
@@ -75,7 +78,7 @@ def _rotation(model: Model, prefix: str) -> Iterator[Finding]:
         return
     version_key = f"{prefix}version"
     outlook = (
-        "The pinned llama.cpp applies it or refuses the file; an older tree ignores it, with or without the series."
+        "The pinned llama.cpp applies it. An older tree ignores it, or with the series refuses the file."
         if version_key in model.metadata
         else f"llama.cpp applies it only if `{version_key}` is set, and this file lacks that key."
     )
@@ -104,15 +107,24 @@ def _missing_kernels(placed: Sequence[tuple[Tensor, Placement]]) -> Iterator[Fin
 def _unfit_rows(matrices: Sequence[Tensor], formats: Sequence[Format]) -> Iterator[Finding]:
     # Among narrower matrices, a float32 one is a router or a convolution, which nobody quantizes.
     candidates = [tensor for tensor in matrices if tensor.type_id != GGMLQuantizationType.F32] or matrices
-    for format in formats:
-        name = format.name.upper()
-        if unfit := [tensor for tensor in candidates if tensor.row % format.weights and tensor.type_name != name]:
+    for weights, group in group_by(formats, lambda format: format.weights).items():
+        names = [format.name.upper() for format in group]
+        if unfit := [tensor for tensor in candidates if tensor.row % weights and tensor.type_name not in names]:
             stored = ", ".join(sorted({tensor.type_name for tensor in unfit}))
             message = (
-                f"Rows of {_rows(unfit)} weights are not a multiple of {name}'s block of {format.weights}, so "
-                f"llama-quantize gives those matrices another type. Here they are {stored}."
+                f"Rows of {_rows(unfit)} weights are not a multiple of {weights}, the block of {' and '.join(names)}, "
+                f"so llama-quantize gives those matrices another type. Here they are {stored}."
             )
             yield Finding("unfit_rows", message, _names(unfit))
+
+
+def _portable_only(matrices: Sequence[Tensor], formats: Sequence[Format]) -> Iterator[Finding]:
+    for format in formats:
+        name, obstacle = format.name.upper(), format.tensor_core_obstacle
+        if obstacle and (slower := [tensor for tensor in matrices if tensor.type_name == name]):
+            yield Finding(
+                "portable_only", f"{name} gets only the slower, portable kernels: {obstacle}.", _names(slower)
+            )
 
 
 def _names(tensors: Iterable[Tensor]) -> tuple[str, ...]:

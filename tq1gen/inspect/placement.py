@@ -56,7 +56,7 @@ def _place(tensor: Tensor, role: Role, model: Model, upstream: Upstream, in_seri
         return Placement(role, "refused", "refused", "its size does not fit its type")
     placement = _place_loaded(tensor, role, model, upstream, in_series)
     if fork := tensor.block.fork:
-        return Placement(role, "refused", placement.with_series if in_series else "refused", f"loads only in {fork}")
+        return Placement(role, "refused", placement.with_series if in_series else "refused", f"a type of {fork}")
     return placement
 
 

@@ -61,13 +61,28 @@ def check(subject: Subject) -> Outcome:
     return outcome
 
 
+def perplexity_command(model: Path) -> list[str]:
+    return ["llama-perplexity", *_load_options(model), "-f", str(TEXT), "--chunks", str(CHUNKS)]
+
+
+def run_to_verdict(subject: Subject, label: str, command: list[str], env: Mapping[str, str]) -> Run:
+    for _ in range(_ATTEMPTS):
+        result = subject.run(label, *command, env=env)
+        if command[0] != "llama-perplexity" or result.status != 0 or _VERDICT.search(result.stderr + result.stdout):
+            break
+    return result
+
+
+def _load_options(model: Path) -> list[str]:
+    # The log's level 4 says where the weights are. The fitting pass would load the model twice.
+    return ["-m", str(model), "-c", str(CONTEXT), "-fit", "off", "-lv", "4"]
+
+
 def _run_all(subject: Subject, models: list[ModelFile], offload: list[str]) -> _Runs:
     on_gpu = [model.path for model in models]
     jobs = []
     for model in dict.fromkeys([*(model.original for model in models), *on_gpu]):
-        # The log's level 4 says where the weights are. The fitting pass would load the model twice.
-        load = ["-m", str(model), "-c", str(CONTEXT), "-fit", "off", "-lv", "4"]
-        perplexity = ["llama-perplexity", *load, "-f", str(TEXT), "--chunks", str(CHUNKS)]
+        load, perplexity = _load_options(model), perplexity_command(model)
         commands = {
             **{f"batch {batch}": [*perplexity, "-b", str(batch), "-ub", str(batch)] for batch in BATCHES},
             "text": ["llama-completion", *load, "-p", PROMPT, "-n", "48", "--temp", "0", "-no-cnv"],
@@ -79,11 +94,7 @@ def _run_all(subject: Subject, models: list[ModelFile], offload: list[str]) -> _
             jobs += [_Job(model, path, what, [*command, *offload], env) for what, command in commands.items()]
 
     def run(job: _Job) -> Run:
-        for _ in range(_ATTEMPTS):
-            result = subject.run(f"model {job.model.stem} {job.path} {job.what}", *job.command, env=job.env)
-            if job.command[0] != "llama-perplexity" or result.status != 0 or _VERDICT.search(result.stderr):
-                break
-        return result
+        return run_to_verdict(subject, f"model {job.model.stem} {job.path} {job.what}", job.command, job.env)
 
     jobs.sort(key=lambda job: job.what not in ("batch 1", "reference"))  # the slowest start first
     return dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
@@ -93,7 +104,7 @@ def _judge(model: ModelFile, paths: Iterable[str], runs: _Runs, reference: float
     on_cpu = reference
     if model.path != model.original:
         run = runs[model.path, "cpu", "reference"]
-        on_cpu = _kept_perplexity(run, reference, outcome)
+        on_cpu = kept_perplexity(run, reference, outcome)
         if on_cpu and not re.search(rf"- type +{model.format.name}: +\d+ tensors", run.stderr + run.stdout):
             outcome.failures.append(f"{run.label}: llama-quantize wrote no {model.format.name} tensor ({run.log.name})")
     outcome.findings.append(f"{model.name}: perplexity {_beside(on_cpu, reference)} on the CPU")
@@ -124,17 +135,17 @@ def _perplexity(run: Run, outcome: Outcome) -> float | None:
     return float(estimate[1])
 
 
-def _kept_perplexity(run: Run, reference: float | None, outcome: Outcome) -> float | None:
+def kept_perplexity(
+    run: Run, reference: float | None, outcome: Outcome, what: str = "the shipped file on the CPU"
+) -> float | None:
     value = _perplexity(run, outcome)
     if value and reference and abs(value / reference - 1) > TOLERANCE:
-        outcome.failures.append(
-            f"{run.label}: {_beside(value, reference)} is not within {TOLERANCE:.1%} of the shipped file on the CPU"
-        )
+        outcome.failures.append(f"{run.label}: {_beside(value, reference)} is not within {TOLERANCE:.1%} of {what}")
     return value
 
 
 def _gpu_perplexity(run: Run, reference: float | None, outcome: Outcome) -> float | None:
-    value = _kept_perplexity(run, reference, outcome)
+    value = kept_perplexity(run, reference, outcome)
     if value is not None:
         _check_offloaded(run, outcome)
     return value

@@ -1,0 +1,111 @@
+"""Faults of other GPUs, compilers and ways of carrying patches, as far as the source can show them."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from tq1gen.build.cmake import Build
+from tq1gen.build.machine import find_tool
+from tq1gen.commit import Checkout
+from tq1gen.commit.repository import Files, Repository
+from tq1gen.edit import make_changes
+from tq1gen.spec import Format, load_series, select
+from tq1gen.spec.catalog import shipped
+
+BACKEND = "ggml/src/ggml-cuda"
+
+
+@pytest.fixture(scope="module")
+def series(pin):
+    """The pin's files, and each patch of the CUDA series for all shipped formats."""
+    repository = Repository(pin)
+    tree = Files(repository, repository.head())
+    return tree, make_changes(tree, select(formats=list(shipped(Format))), [load_series("cuda")])[0]
+
+
+@pytest.fixture(scope="module")
+def portable(series):
+    """Our files that HIP and MUSA compile: those that exist when the MMQ patch is in."""
+    tree, changes = series
+    last = next(index for index, change in enumerate(changes) if change.subject.startswith("CUDA: MMQ"))
+    files = {path: data for change in changes[: last + 1] for path, data in change.files.items()}
+    return {path: data.decode() for path, data in files.items() if path.startswith(BACKEND) and path not in tree}
+
+
+@pytest.mark.parametrize("vendor", ["GGML_USE_HIP", "GGML_USE_MUSA"])
+def test_other_vendors_get_no_ptx_no_cuda_calls_and_no_fixed_warp_size(portable, vendor):
+    source = re.sub(r"^\s*#\s*(include|pragma).*", "", "\n".join(portable.values()), flags=re.MULTILINE)
+    command = ["c++", "-E", "-x", "c++", f"-D{vendor}", "-D__CUDA_ARCH__=1300", "-"]  # as vendors/hip.h defines it
+    code = subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
+    assert "ggml_cuda_mmq_load_tiles_ternary" in code
+    assert re.findall(r"\b(?:asm|__asm__|WARP_SIZE|warpSize|__shfl\w*|cuda[A-Z]\w+)\b", code) == []
+    assert re.findall(r"__byte_perm\(.*", code) == ["__byte_perm(lo, hi, selector);"]
+    assert "static_assert((selector & 0x7777) == selector" in code
+
+
+def test_no_header_or_kernel_has_syntax_that_msvc_lacks(series):
+    tree, changes = series
+    files = {path: data for change in changes for path, data in change.files.items() if path not in tree}
+    gnu_only = rb"__attribute__|__builtin_\w+|\btypeof\b|__typeof__|__int128|\(\{\s*\n|\bcase \w+ \.\.\."
+    assert {path: found for path, data in files.items() if (found := re.findall(gnu_only, data))} == {}
+
+
+def test_bytes_are_not_read_from_a_packed_word_through_a_pointer(series):
+    """nvcc 13.2 miscompiles that for sm_120."""
+    tree, changes = series
+    files = {path: data for change in changes for path, data in change.files.items() if path not in tree}
+    byte_pointer = rb"(?:const\s+)?(?:u?int8_t|(?:unsigned\s+)?char)\s*\*"
+    punning = rb"\(\s*%b\s*\)\s*&|reinterpret_cast<\s*%b\s*>\(\s*&|\bunion\b" % (byte_pointer, byte_pointer)
+    assert [path for path, data in files.items() if path.startswith(BACKEND) and re.search(punning, data)] == []
+
+
+def test_edits_keep_all_code_of_the_tree(series):
+    tree, changes = series
+    files = {path: data for change in changes for path, data in change.files.items() if path in tree}
+
+    def keeps_all(path):
+        remaining = iter(re.findall(rb"\w+|\S", files[path]))
+        return all(token in remaining for token in re.findall(rb"\w+|\S", tree[path]))
+
+    # A new type raises GGML_TYPE_COUNT.
+    assert [path for path in files if not keeps_all(path)] == ["ggml/include/ggml.h"]
+
+
+def test_a_submodule_takes_the_series(pin, git, tmp_path):
+    git(tmp_path, "init", ".")
+    git(tmp_path, "clone", "--sparse", pin, "vendor/llama.cpp")
+    git(tmp_path, "submodule", "add", pin, "vendor/llama.cpp")
+    git(tmp_path, "submodule", "absorbgitdirs")
+    git(tmp_path, "commit", "-m", "Add llama.cpp")
+    module = tmp_path / "vendor/llama.cpp"
+    git(module, "sparse-checkout", "set", "ggml")
+    assert (module / ".git").is_file()
+    assert Checkout(module).apply(select()).state == "applied"
+    assert (git(module, "status", "--porcelain"), git(tmp_path, "diff", "--name-only")) == ("", "vendor/llama.cpp")
+
+
+@pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
+def test_an_existing_build_folder_picks_the_series_up_and_keeps_90a_to_our_files(clone, git):
+    git(clone, "sparse-checkout", "disable")
+    folder = clone / "build"
+
+    def commands():
+        subprocess.run(["cmake", "--build", folder, "--target", "build.ninja"], check=True)
+        entries = json.loads((folder / "compile_commands.json").read_text())
+        return {entry["file"].removeprefix(f"{clone}/"): entry["command"] for entry in entries}
+
+    Build(clone, folder, {"CMAKE_CUDA_ARCHITECTURES": "80-virtual;90-virtual"}).configure()
+    before = commands()
+    Checkout(clone).apply(select())
+    after = commands()
+    added = git(clone, "diff", "--name-only", "--diff-filter=A", "origin/HEAD", "HEAD", "--", "*.cu").split()
+    assert after.keys() - before.keys() == set(added)
+    assert {file: after[file] for file in before} == before
+    # No later chip runs sm_90a, so each file with such code also has PTX for them.
+    special = [command for command in after.values() if "sm_90a" in command]
+    assert special
+    assert all("code=[compute_90]" in command for command in special)
+    Checkout(clone).revert()
+    assert commands() == before
