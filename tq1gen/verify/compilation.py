@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tq1gen.build.cmake import ARCHITECTURES, Build
+from tq1gen.build.formats import type_id
 from tq1gen.build.machine import cores, find_tool, gpu_architectures, run_tool
 from tq1gen.build.progress import progress_bar
 from tq1gen.build.toolkit import Toolkit
 from tq1gen.spec import Format
 from tq1gen.verify.logs import Run
 from tq1gen.verify.outcome import Outcome
-from tq1gen.verify.series import type_id
 from tq1gen.verify.subject import CUDA_SOURCES, Subject, concurrently
 
 # ptxas reports serialized wgmma instructions only as information, though they cost most of their speed.

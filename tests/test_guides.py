@@ -1,0 +1,78 @@
+"""Follows docs/carry-in-a-fork.md and docs/add-an-architecture.md, command by command."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer.main
+from conftest import GIT_ENVIRONMENT
+
+from tq1gen.cli import app
+
+DOCS = Path(__file__).parent.parent / "docs"
+FORK, ARCHITECTURE = "carry-in-a-fork.md", "add-an-architecture.md"
+CONVERT = "ggml/src/ggml-cuda/convert.cu"
+
+
+def blocks(page, kind):
+    return re.findall(rf"(?ms)^```{kind}\n(.*?)^```", (DOCS / page).read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def shell(tmp_path):
+    def run(commands, **environment):
+        script = f'tq1gen() {{ {shlex.quote(sys.executable)} -m tq1gen "$@"; }}\n{commands}'
+        environment = os.environ | GIT_ENVIRONMENT | environment
+        return subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+def test_a_fork_carries_the_series_over_a_conflicting_pull(clone, git, shell, tmp_path):
+    fork = clone.rename(tmp_path / "my-fork")
+    base = git(fork, "rev-parse", "HEAD")
+    neighbour = "        case GGML_TYPE_Q4_0:\n"
+    (fork / CONVERT).write_text((fork / CONVERT).read_text().replace(neighbour, f"        // new\n{neighbour}"))
+    git(fork, "commit", "-am", "Add lines just where the series does")
+    # One bare repository plays both remotes.
+    git(tmp_path, "clone", "--bare", fork, "remote.git")
+    git(fork, "remote", "set-url", "origin", tmp_path / "remote.git")
+    git(fork, "remote", "add", "upstream", tmp_path / "remote.git")
+    git(fork, "switch", "--create", "mine", base)
+
+    result = shell("".join(blocks(FORK, "sh")))
+    assert result.returncode == 0, result.stderr
+    assert "replaced the older series" in result.stdout
+    assert git(fork, "merge-base", "origin/mine", "HEAD") == git(fork, "rev-parse", "origin/mine")
+    assert git(fork, "diff", "upstream/master", "HEAD") == ""
+
+    git(fork, "sparse-checkout", "add", "docs")
+    patched = shell('cd my-fork; for file in ../patches/*; do patch -p1 < "$file"; done')
+    assert patched.returncode == 0, patched.stdout
+    assert "GGML_TYPE_TQ1_0" in (fork / CONVERT).read_text()
+
+
+def test_an_architecture_is_added_or_refused_as_the_page_says(clone, shell, tmp_path):
+    (spec,), (commands,), (refusal,) = (blocks(ARCHITECTURE, kind) for kind in ("yaml", "sh", "text"))
+    (tmp_path / "orin.yaml").write_text(spec.replace("occupancy: 1", "occupancy: 3"))
+    refused = shell(commands)
+    assert (refused.returncode, refused.stderr) == (2, refusal)
+
+    (tmp_path / "orin.yaml").write_text(spec)
+    assert "ggml_cuda_mmq_config(type, 128, 2, 64," in shell(commands).stdout
+
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/nvidia-smi").write_text("#!/bin/sh\nexit 9\n")  # as it does without a driver
+    (tmp_path / "bin/nvidia-smi").chmod(0o755)
+    tuned = shell(blocks(ARCHITECTURE, "sh gpu")[0], PATH=f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    assert (tuned.returncode, "no CUDA GPU" in tuned.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("line", "".join(blocks(FORK, "sh slow") + blocks(ARCHITECTURE, "sh gpu")).splitlines())
+def test_the_commands_that_cannot_run_here_have_valid_options(line):
+    _, name, *arguments = shlex.split(line)
+    assert typer.main.get_command(app).commands[name].make_context(name, arguments).params["checkout"]
