@@ -29,7 +29,7 @@ def series(pin):
 def portable(series):
     """Our files that HIP and MUSA compile: those that exist when the MMQ patch is in."""
     tree, changes = series
-    last = next(index for index, change in enumerate(changes) if change.subject.startswith("CUDA: MMQ"))
+    last = max(index for index, change in enumerate(changes) if change.subject.startswith("CUDA: MMQ"))
     files = {path: data for change in changes[: last + 1] for path, data in change.files.items()}
     return {path: data.decode() for path, data in files.items() if path.startswith(BACKEND) and path not in tree}
 

@@ -2,32 +2,14 @@ message: |
   CUDA: MMQ for {{ type_names }}
 
   The loader expands blocks to Q8_0 tiles, so the dp4a and MMA dot products
-  of Q8_0 serve unchanged. Each NVIDIA family has tiles of its own.
+  of Q8_0 serve unchanged.
 formats: format.fits_mmq
 files:
   - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh}
   - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu}  # HIP and MUSA compile nothing in ternary/
-  - {path: ggml/src/ggml-cuda/ternary/mmq-families.cuh, template: cuda/mmq-families.cuh.j2}
   - {path: ggml/src/ggml-cuda/ternary/mmq-load-tiles.cuh, template: cuda/mmq-load-tiles.cuh.j2}
   - {path: "ggml/src/ggml-cuda/template-instances/mmq-instance-{{ format.name }}.cu", template: cuda/mmq-instance.cu.j2, each: format, keep_existing: true}
 edits:
-  - file: ggml/src/ggml-cuda/mmq.cuh
-    site: {kind: include, after: mmq-config-blackwell.cuh}
-    text: '#include "ternary/mmq-families.cuh"'
-  - file: ggml/src/ggml-cuda/mmq.cuh
-    site: {kind: statement, function: ggml_cuda_mmq_get_config, before: "if (GGML_CUDA_CC_IS_AMD(cc))"}
-    text: |
-      if (ternary_mmq_has_type(type) && ternary_mmq_has_family(ternary_loaded_arch())) {
-          return ternary_mmq_get_config(type, J, fallback, ternary_loaded_arch());
-      }
-  - file: ggml/src/ggml-cuda/mmq.cuh
-    site: {kind: statement, function: ggml_cuda_mmq_get_config, before: "#ifdef GGML_USE_HIP"}
-    text: |
-      #if defined(__CUDA_ARCH__) && !defined(GGML_USE_HIP) && !defined(GGML_USE_MUSA)
-          if (ternary_mmq_has_type(type) && ternary_mmq_has_family(__CUDA_ARCH__)) {
-              return ternary_mmq_get_config(type, J, fallback, __CUDA_ARCH__);
-          }
-      #endif // defined(__CUDA_ARCH__) && !defined(GGML_USE_HIP) && !defined(GGML_USE_MUSA)
   - file: ggml/src/ggml-cuda/mmq.cuh
     site: {kind: include, after: mmq-load-tiles.cuh}
     text: '#include "ternary/mmq-load-tiles.cuh"'

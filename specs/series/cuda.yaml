@@ -10,6 +10,7 @@ patches:  # in specs/patches/
   - cuda-dequantize
   - cuda-mmvq
   - cuda-mmq
+  - cuda-mmq-families
   - op-cases
   - cuda-decode
   - cuda-prefill

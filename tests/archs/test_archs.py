@@ -153,6 +153,16 @@ def test_a_record_with_such_a_tile_opens_but_does_not_generate(pin, tmp_path):
     assert load_arch("ampere") in select(archs=["ampere"], recorded=recorded).ranked_archs
 
 
+def test_a_tree_without_the_selectors_sites_keeps_the_rest_of_the_series(clone, git):
+    header = clone / SOURCES / "mmq.cuh"
+    header.write_text(header.read_text().replace("#ifdef GGML_USE_HIP", "#if defined(GGML_USE_HIP)"))
+    git(clone, "commit", "-am", "Respell a condition")
+    notes = Checkout(clone).apply(select()).notes
+    assert sum(note.startswith('left out "CUDA: MMQ tiles for each GPU family') for note in notes) == 1
+    assert "ternary_mmq" not in header.read_text()
+    assert "GGML_TYPE_TQ1_0" in (clone / SOURCES / "mmq-config-ampere.cuh").read_text()
+
+
 def test_tiles_must_say_where_they_run(spec):
     with pytest.raises(InputError, match="`mmq` needs `compute_capability` or a `table`"):
         load_arch(spec())

@@ -40,6 +40,7 @@ def build(cpu_ggml, pin, tmp_path):
         "ternary/kernel.cu": stand_in,
         "mmq.cu": f"#define STANDS_IN_FOR_MMQ\n{stand_in}",
         "template-instances/mmq-instance-tq1_0.cu": "",
+        "ternary/mmq-families.cuh": "",
         "ternary/arch.cuh": (TEMPLATES / "cuda/arch.cuh").read_text(),
     }
     entries = []

@@ -70,6 +70,11 @@ class Compiler:
     def kernel_files(self) -> list[Path]:
         return [path for path in self._entries if path.parent == self._sources / "ternary"]
 
+    @property
+    def has_family_rows(self) -> bool:
+        """The series leaves them out of a tree that lacks their sites."""
+        return (self._sources / _MMQ_TILES).exists() and self._format.fits_mmq
+
     def kernels(self, archs: Sequence[Arch], kernels: Mapping[str, type[Spec]]) -> PendingLibrary:
         """The tensor-core kernels, with tiles that can be set while they run."""
         header = self._header("cuda/tiles.cuh.j2", archs, kernels)

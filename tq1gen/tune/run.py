@@ -58,6 +58,9 @@ class Tuning:
         models = {kernel: type(tiles) for kernel, tiles in start.items()}
         kernels = compiler.kernels([family.model_copy(update=whole), *ranked], models) if start else None
         tables = [*filter(None, [family.mmq]), *mmq.candidate_tables(family, list(self._mmq_ops))]
+        if not compiler.has_family_rows:
+            self.outcome.notes.append("mmq: not tuned, since this series has no rows for each family in this format")
+            tables = []
         pending = {
             table: compiler.mmq(
                 family.model_copy(update={"mmq": table}), self._before(_LAST_COMPILER_STARTS if index else None)
