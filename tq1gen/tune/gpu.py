@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tq1gen.bench.device import Device
 from tq1gen.bench.worker import Worker
-from tq1gen.build.folder import BuildFolder
+from tq1gen.build.folder import PATHS, BuildFolder
 from tq1gen.build.machine import cores
 from tq1gen.spec import Format, Selection
 from tq1gen.tune import probe
@@ -28,10 +28,13 @@ def tune_here(
     seconds: float,
     report: Callable[[str], None],
 ) -> Outcome:
-    with closing(Worker(folder, {}, cpu=False, timeout=60)) as worker:
+    with closing(Worker(folder, PATHS["portable"], cpu=False, timeout=600)) as worker:
         gpu = worker.call(Device.describe)
         worker.call(Device.require_support, workload.kernel_ops, format.name)
         capability = worker.call(probe.loaded_capability, folder.device_code())
+        # In a build that has only PTX for this GPU, the driver's first compilation would later look like a hang.
+        for op in workload.mmq_ops(1, fallback=False, is_widest=True):
+            worker.call(Device.time_op, op, format.name, 0)
     family = starting_family(capability, selection.ranked_archs)
     where = f"{gpu.model}, in code for compute capability {capability}, with {format.name.upper()}"
     report(f"tuning `{family.name}` on {where}")
