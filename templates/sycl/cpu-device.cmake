@@ -16,3 +16,6 @@ file(CONFIGURE OUTPUT "${overlay}" CONTENT [[
 {"version": 0, "roots": [{"type": "file", "name": "@helper@", "external-contents": "@lifted@"}]}
 ]] @ONLY)
 cmake_language(DEFER CALL target_compile_options ggml-sycl PRIVATE "SHELL:-ivfsoverlay \"${overlay}\"")
+
+# The CPU runtime compiles a whole module when one of its kernels first runs, which would take minutes.
+cmake_language(DEFER CALL target_link_options ggml-sycl PRIVATE -fsycl-device-code-split=per_kernel)

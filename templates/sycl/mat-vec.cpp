@@ -17,7 +17,7 @@ static void ternary_mat_vec(const ggml_sycl_ternary_mat_vec_args & args, const s
         return;
     }
 
-    const int    vectors     = sycl::min<int64_t>(max_vectors, args.vectors - first);
+    const int    vectors     = max_vectors == 1 ? 1 : sycl::min<int64_t>(max_vectors, args.vectors - first);
     const int    expert      = args.ids ? args.ids[first] : 0;
     const int    row_blocks  = expert < 0 ? 0 : args.cols / quarter::format::weights;
     const char * matrix      = (const char *) args.weights + sycl::max(expert, 0) * args.expert_stride;
@@ -26,18 +26,16 @@ static void ternary_mat_vec(const ggml_sycl_ternary_mat_vec_args & args, const s
     float sums[max_vectors] = {};
     for (int block = lane / TERNARY_LANES; block < row_blocks; block += WARP_SIZE / TERNARY_LANES) {
         const quarter weights(ternary_block<type>(matrix, row * row_blocks + block), lane % TERNARY_LANES);
-#pragma unroll
-        for (int v = 0; v < max_vectors; ++v) {
-            if (v < vectors) {
-                sums[v] += weights.dot((const block_q8_1 *) (activations + v * args.activations_stride) + block * quarter::q8_1_blocks);
-            }
+        // With this loop unrolled, the CPU runtime takes minutes to compile the kernel.
+#pragma unroll 1
+        for (int v = 0; v < vectors; ++v) {
+            sums[v] += weights.dot((const block_q8_1 *) (activations + v * args.activations_stride) + block * quarter::q8_1_blocks);
         }
     }
 
-#pragma unroll
-    for (int v = 0; v < max_vectors; ++v) {
+    for (int v = 0; v < vectors; ++v) {
         const float sum = sycl::reduce_over_group(item.get_sub_group(), sums[v], sycl::plus<float>());
-        if (lane == 0 && v < vectors) {
+        if (lane == 0) {
             args.dst[(first + v) * args.dst_stride / sizeof(float) + row] = sum;
         }
     }

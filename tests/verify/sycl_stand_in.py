@@ -5,6 +5,7 @@ import re
 import sys
 
 FAULT = os.environ.get("FAULT")
+LIBRARY = "oneDNN" if "HAS_ONEDNN" in os.environ and "GGML_SYCL_ENABLE_DNN" not in os.environ else "oneMKL"
 arguments = sys.argv[1:]
 
 
@@ -41,8 +42,8 @@ def backend_ops():
             tensors = f" dst='out':type=f32\tsrc0='a':type={type};ne=[256, 16]\tsrc1='b':type=f32;ne=[256, 9]"
             print(f"[SYCL][OP] call mul_mat/to_{to}_sycl:{tensors} : converting src0 to {to}", file=sys.stderr)
             if to == "fp16" and type != "q4_0":
-                print("[SYCL] ternary fp16 GEMM by oneMKL", file=sys.stderr)
-        print(f"  {op}({parameters}): {'FAIL' if FAULT == 'wrong' and n == 64 else 'OK'}")
+                print(f"[SYCL] ternary fp16 GEMM by {LIBRARY}", file=sys.stderr)
+        print(f"  {op}({parameters}): {'FAIL' if FAULT == f'wrong-{LIBRARY}' and n == 64 else 'OK'}")
     print("2/2 backends passed")
 
 

@@ -50,7 +50,9 @@ def test_a_good_build_passes_whatever_precision_the_user_has_set(verify, fault):
     result = verify("--rung", "ops,route", "--json", FAULT=fault, GGML_SYCL_DYNAMIC_PRECISION="F32")
     assert result.returncode == 0, result.stdout
     rungs = result.report["rungs"]
-    assert rungs["ops"]["data"]["passed"]["tq1_0"]["default"]["MUL_MAT"] == 4  # all but the huge one
+    assert rungs["ops"]["data"]["passed"]["tq1_0"] == {
+        "oneMKL": {"MUL_MAT": 4, "MUL_MAT_ID": 1, "GET_ROWS": 1, "MUL_MAT_F32_REQUEST": 1}  # all but the huge one
+    }
     assert rungs["route"]["data"]["conversions"]["tq1_0"]["batches"] == {"fp16": 2}
     assert rungs["route"]["data"]["libraries"] == ["oneMKL"]
 
@@ -58,7 +60,8 @@ def test_a_good_build_passes_whatever_precision_the_user_has_set(verify, fault):
 @pytest.mark.parametrize(
     ("rung", "fault", "message"),
     [
-        ("ops", "wrong", "MUL_MAT(type_a=tq1_0,type_b=f32,m=16,n=64"),
+        ("ops", "wrong-oneDNN", "oneDNN: MUL_MAT(type_a=tq1_0,type_b=f32,m=16,n=64"),
+        ("ops", "wrong-oneMKL", "oneMKL: MUL_MAT(type_a=tq1_0,type_b=f32,m=16,n=64"),
         ("ops", "declines-GET_ROWS", "no case of GET_ROWS passed"),
         ("route", "all-fp32", "tq1_0, batches: 2 conversions to fp32, but the weights should go to fp16"),
         ("route", "all-fp16", "q4_0, batches: 2 conversions to fp16, but the weights should go to fp32"),
@@ -69,7 +72,7 @@ def test_a_good_build_passes_whatever_precision_the_user_has_set(verify, fault):
     ],
 )
 def test_a_fault_fails_its_rung(verify, rung, fault, message):
-    result = verify("--rung", rung, FAULT=fault)
+    result = verify("--rung", rung, FAULT=fault, HAS_ONEDNN="1")
     assert result.returncode == 1
     assert message in result.stdout
 

@@ -35,7 +35,7 @@ class Backend:
 
 CUDA = Backend("cuda", "build", {"default": {}, "portable": {PORTABLE_VARIABLE: "1"}}, {"CUDA_VISIBLE_DEVICES": "-1"})
 # SYCL's devices cannot be hidden: the backend throws if it finds none.
-SYCL = Backend("sycl", "build-sycl", {"default": {}, "oneMKL": {"GGML_SYCL_ENABLE_DNN": "0"}}, {})
+SYCL = Backend("sycl", "build-sycl", {"default": {}}, {})
 BACKENDS = {backend.name: backend for backend in (CUDA, SYCL)}
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tq1gen.build import oneapi
 from tq1gen.build.backend import CUDA, PORTABLE_VARIABLE, Backend
 from tq1gen.errors import InputError
 
@@ -63,7 +64,7 @@ class BuildFolder:
         }
         # The folder's own libraries come first, even if it was moved or another llama.cpp is installed.
         libraries = os.pathsep.join(filter(None, [str(self.bin), inherited.get("LD_LIBRARY_PATH")]))
-        return {**inherited, "LD_LIBRARY_PATH": libraries, **(extra or {})}
+        return {**inherited, **oneapi.environment(self.path), "LD_LIBRARY_PATH": libraries, **(extra or {})}
 
     def run(
         self,

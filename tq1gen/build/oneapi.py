@@ -27,3 +27,8 @@ def settings(folder: Path, given: Mapping[str, str]) -> dict[str, str]:
         copy = shutil.copyfile(_CPU_DEVICE, folder.absolute() / _CPU_DEVICE.name)
         found["CMAKE_PROJECT_llama.cpp_INCLUDE"] = str(copy)
     return found
+
+
+def environment(folder: Path) -> dict[str, str]:
+    """For the programs of a build. The CPU runtime rejects the GPU options that llama.cpp compiles its kernels with."""
+    return {"SYCL_PROGRAM_COMPILE_OPTIONS": " "} if (folder / _CPU_DEVICE.name).is_file() else {}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tq1gen.build.backend import CUDA
-from tq1gen.errors import InputError
+from tq1gen.build.formats import type_id
 from tq1gen.spec import Format
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import CUDA_SOURCES, Subject
@@ -31,17 +31,6 @@ def judge(subject: Subject, is_there: Callable[[Format], bool]) -> Outcome:
         failures=[f"{place} has no {code} for {name}. {remedy}" for name in missing],
         data={"formats": present},
     )
-
-
-def type_id(format: Format) -> int:
-    """The number that stands for the format in a kernel's name."""
-    if format.type_id is not None:
-        return format.type_id
-    from gguf import GGMLQuantizationType
-
-    if format.name.upper() not in GGMLQuantizationType.__members__:
-        raise InputError(f"The gguf package does not know the type {format.name}. Give its spec a `type_id`.")
-    return int(GGMLQuantizationType[format.name.upper()])
 
 
 def _is_in_tree(checkout: Path, format: Format) -> bool:

@@ -1,8 +1,9 @@
-"""test-backend-ops compares the SYCL device with the CPU backend."""
+"""test-backend-ops compares the SYCL device with the CPU backend, through each GEMM library that runs here."""
 
 from tq1gen.verify.op_cases import MATRIX_OPS, Cases, describe, of_types, run_cases
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import Subject
+from tq1gen.verify.sycl.route import uses_onednn
 
 # The largest cases are there for the CUDA kernels' tiles and offsets, and would take a CPU device hours.
 _NOT_HUGE = r"^(?!.*\b(m=\d{5}|n=\d{4}))"
@@ -12,8 +13,10 @@ _OPS = (*MATRIX_OPS, "MUL_MAT_.+")
 def check(subject: Subject) -> Outcome:
     device = subject.gpu()
     outcome = Outcome([f"on {device.description}"], data={"gpu": device.description, "passed": {}})
+    paths: dict[str, dict[str, str]] = {"oneDNN": {}} if uses_onednn(subject) else {}
+    paths["oneMKL"] = {"GGML_SYCL_ENABLE_DNN": "0"}
     for format in subject.formats:
-        for path, env in subject.backend.paths.items():
+        for path, env in paths.items():
             cases = Cases(f"ops {format.name} {path}", _OPS, f"{_NOT_HUGE}.*{of_types(format.name)}", env)
             results = run_cases(subject, cases)
             passed = results.passed

@@ -13,6 +13,7 @@ OTHER_TYPE = "q4_0"
 
 _CONVERSION = re.compile(r"\tsrc0='.*?':type=(\w+);.* : converting src0 to (fp16|fp32)$", re.MULTILINE)
 _LIBRARY = re.compile(r"ternary fp16 GEMM by (\w+)")
+_DEBUG = {"GGML_SYCL_DEBUG": "1"}
 _FP16_BUILD = "GGML_SYCL_F16: yes"
 
 
@@ -54,10 +55,16 @@ def check(subject: Subject) -> Outcome:
     return outcome
 
 
+def uses_onednn(subject: Subject) -> bool:
+    """That depends on the build, the device and the user's settings, so only a product can tell."""
+    cases = Cases("route library", [_BATCHES.op], of_types(subject.formats[0].name) + _BATCHES.parameters, _DEBUG)
+    return "oneDNN" in _LIBRARY.findall(run_cases(subject, cases).run.stderr)
+
+
 def _run(subject: Subject, probe: _Probe, names: Sequence[str], outcome: Outcome) -> str:
     """The log of the probe's cases. Each type must have one that ran, or an empty log would pass for mat-vec."""
     label = f"route {' '.join(names)} {probe.what}"
-    env = {"GGML_SYCL_DEBUG": "1", **probe.env}
+    env = {**_DEBUG, **probe.env}
     results = run_cases(subject, Cases(label, [probe.op], of_types(*names) + probe.parameters, env))
     outcome.failures += results.failures
     for name in names:
