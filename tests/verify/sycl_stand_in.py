@@ -43,7 +43,7 @@ def backend_ops():
             print(f"[SYCL][OP] call mul_mat/to_{to}_sycl:{tensors} : converting src0 to {to}", file=sys.stderr)
             if to == "fp16" and type != "q4_0":
                 print(f"[SYCL] ternary fp16 GEMM by {LIBRARY}", file=sys.stderr)
-        print(f"  {op}({parameters}): {'FAIL' if FAULT == f'wrong-{LIBRARY}' and n == 64 else 'OK'}")
+        print(f"  {op}({parameters}): {'FAIL' if f'wrong-{LIBRARY}' == FAULT and n == 64 else 'OK'}")
     print("2/2 backends passed")
 
 

@@ -34,8 +34,9 @@ class Backend:
 
 
 CUDA = Backend("cuda", "build", {"default": {}, "portable": {PORTABLE_VARIABLE: "1"}}, {"CUDA_VISIBLE_DEVICES": "-1"})
-# SYCL's devices cannot be hidden: the backend throws if it finds none.
-SYCL = Backend("sycl", "build-sycl", {"default": {}}, {})
+# SYCL's devices cannot be hidden: the backend throws if it finds none. Flash attention is not under test, and a CPU
+# device would have to compile its many kernels first.
+SYCL = Backend("sycl", "build-sycl", {"default": {"GGML_SYCL_ENABLE_FLASH_ATTN": "0"}}, {})
 BACKENDS = {backend.name: backend for backend in (CUDA, SYCL)}
 
 

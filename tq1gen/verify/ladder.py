@@ -11,6 +11,7 @@ from tq1gen.errors import InputError
 from tq1gen.verify import compilation, decoder, devices, model, ops, profile, sanitizer, sass, series
 from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject
+from tq1gen.verify.sycl import model as sycl_model
 from tq1gen.verify.sycl import ops as sycl_ops
 from tq1gen.verify.sycl import route as sycl_route
 from tq1gen.verify.sycl import series as sycl_series
@@ -36,7 +37,7 @@ RUNGS: dict[str, dict[str, Rung]] = {
         "decoder": sycl_series.check_decoder,
         "ops": sycl_ops.check,
         "route": sycl_route.check,
-        "model": model.check,
+        "model": sycl_model.check,
     },
 }
 _BY_DEFAULT = {"decoder", "compile", "ops", "route", "model", "profile"}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,16 +48,17 @@ def shipped_models(subject: Subject) -> list[Path]:
     return models
 
 
-def check(subject: Subject) -> Outcome:
+def check(subject: Subject, batches: Sequence[int] = BATCHES, options: Sequence[str] = ()) -> Outcome:
+    """The options are for each program that loads a model and whose result is judged."""
     offload = ["-dev", subject.gpu().backend, "-ngl", "99", "-t", "1"]
     outcome = Outcome()
     with model_files(subject, outcome) as models:
-        runs = _run_all(subject, models, offload)
+        runs = _run_all(subject, models, offload, batches, options)
 
     originals = {model.original: runs[model.original, "cpu", "reference"] for model in models}
     references = {original: _perplexity(run, outcome) for original, run in originals.items()}
     for model in models:
-        _judge(model, subject.backend.paths, runs, references[model.original], outcome)
+        _judge(model, subject.backend.paths, batches, runs, references[model.original], outcome)
     return outcome
 
 
@@ -78,13 +79,15 @@ def _load_options(model: Path) -> list[str]:
     return ["-m", str(model), "-c", str(CONTEXT), "-fit", "off", "-lv", "4"]
 
 
-def _run_all(subject: Subject, models: list[ModelFile], offload: list[str]) -> _Runs:
+def _run_all(
+    subject: Subject, models: list[ModelFile], offload: list[str], batches: Sequence[int], options: Sequence[str]
+) -> _Runs:
     on_gpu = [model.path for model in models]
     jobs = []
     for model in dict.fromkeys([*(model.original for model in models), *on_gpu]):
-        load, perplexity = _load_options(model), perplexity_command(model)
+        load, perplexity = [*_load_options(model), *options], [*perplexity_command(model), *options]
         commands = {
-            **{f"batch {batch}": [*perplexity, "-b", str(batch), "-ub", str(batch)] for batch in BATCHES},
+            **{f"batch {batch}": [*perplexity, "-b", str(batch), "-ub", str(batch)] for batch in batches},
             "text": ["llama-completion", *load, "-p", PROMPT, "-n", "48", "--temp", "0", "-no-cnv"],
             "bench": ["llama-bench", "-m", str(model), "-p", "8", "-n", "4", "-r", "2", "-o", "json"],
         }
@@ -100,7 +103,14 @@ def _run_all(subject: Subject, models: list[ModelFile], offload: list[str]) -> _
     return dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
 
 
-def _judge(model: ModelFile, paths: Iterable[str], runs: _Runs, reference: float | None, outcome: Outcome) -> None:
+def _judge(
+    model: ModelFile,
+    paths: Iterable[str],
+    batches: Sequence[int],
+    runs: _Runs,
+    reference: float | None,
+    outcome: Outcome,
+) -> None:
     on_cpu = reference
     if model.path != model.original:
         run = runs[model.path, "cpu", "reference"]
@@ -111,7 +121,7 @@ def _judge(model: ModelFile, paths: Iterable[str], runs: _Runs, reference: float
     outcome.data[model.name] = {"cpu": on_cpu}
     for path in paths:
         measured = {
-            batch: _gpu_perplexity(runs[model.path, path, f"batch {batch}"], reference, outcome) for batch in BATCHES
+            batch: _gpu_perplexity(runs[model.path, path, f"batch {batch}"], reference, outcome) for batch in batches
         }
         text = _english_text(runs[model.path, path, "text"], outcome)
         _check_bench(runs[model.path, path, "bench"], outcome)
