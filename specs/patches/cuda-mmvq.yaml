@@ -13,10 +13,11 @@ notes:
     text: "{{ format.name }} is converted for cuBLAS in large batches: MMQ takes only blocks that divide 256 weights"
 files:
   - {path: ggml/src/ggml-cuda/ternary/vec-dot.cuh, template: cuda/vec-dot.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/vec-dot-experts.cuh, template: cuda/vec-dot-experts.cuh}
 edits:
   - file: ggml/src/ggml-cuda/mmvq.cu
     site: {kind: include, after: quantize.cuh}
-    text: '#include "ternary/vec-dot.cuh"'
+    text: '#include "ternary/vec-dot-experts.cuh"'
   - file: ggml/src/ggml-cuda/mmvq.cu
     each: format
     site: {kind: case, function: get_vec_dot_q_cuda, after: GGML_TYPE_Q2_0}
@@ -33,17 +34,37 @@ edits:
   - file: ggml/src/ggml-cuda/mmvq.cu
     site: {kind: statement, function: calc_nwarps, at: start}
     text: |
-      // One warp already covers eight blocks of 256 weights, and more would idle.
+      // One warp already covers eight blocks of 256 weights, and more pay only for a small matrix.
       if (ggml_cuda_is_ternary(type)) {
-          return 1;
+          return {{ "small_k ? 2 : 1" if tree_has("ggml/src/ggml-cuda/mmvq.cu", "mmvq_parameter_table_id table_id, bool small_k") else 1 }};
       }
   - file: ggml/src/ggml-cuda/mmvq.cu
     when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
     site: {kind: statement, function: calc_rows_per_block, at: start}
     text: |
       if (ggml_cuda_is_ternary(type)) {
-          return TERNARY_MMVQ_ROWS;
+          return small_k ? 2 : TERNARY_MMVQ_ROWS;
       }
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
+    site: {kind: statement, function: mul_mat_vec_q_switch_ncols_dst, before: return use}
+    text: |+
+      if (ggml_cuda_is_ternary(type)) {
+          const int64_t rows = int64_t(nrows_x)*nchannels_dst*nsamples_dst;
+          use = ternary_mmvq_has_few_rows(rows, blocks_per_row_x, blocks_per_iter_1warp, fusion.gate != nullptr);
+      }
+
+  - file: ggml/src/ggml-cuda/mmvq.cu
+    site: {kind: statement, function: mul_mat_vec_q_switch_ncols_dst, before: "if (has_ids && ncols_dst > 1)"}
+    text: |+
+      const ternary_experts_layout experts = {
+          ncols_x/ggml_cuda_type_traits<type>::qk, nrows_x, nchannels_y, stride_row_x, stride_col_y, stride_col_dst,
+          stride_channel_x, stride_channel_y, stride_channel_dst, ids_stride,
+      };
+      if (ternary_launch_short_experts<type>(vx, vy, ids, fusion, dst, ncols_dst, nchannels_dst, experts, stream)) {
+          return;
+      }
+
   - file: ggml/src/ggml-cuda/mmvq.cu
     site: {kind: expression, function: mul_mat_vec_q, after: kbx_offset + i*stride_row_x}
     text: "*ternary_has_row<type>(row0, i, stride_col_dst)"

@@ -6,6 +6,13 @@
 // A lane's activations are five times the bytes of its weights, so several rows share each load of them.
 constexpr int TERNARY_MMVQ_ROWS = 4;
 
+// Whether one token's matrix has too few rows to fill the GPU with a warp for each four. It then gets two warps for each two,
+// as MMVQ's `small_k` variant. A gate doubles a warp's work, which raises the limit. The numbers were timed on an H100.
+static inline bool ternary_mmvq_has_few_rows(const int64_t rows, const int blocks_per_row, const int blocks_per_warp, const bool has_gate) {
+    const int nsm = ggml_cuda_info().devices[ggml_cuda_get_device()].nsm;
+    return blocks_per_row > blocks_per_warp && rows < (has_gate ? 64 : 24) * nsm;
+}
+
 // One lane's quarter of block kbx. MMVQ steps iqs by the vec_dot ratio, which is the number of words that a lane decodes.
 template <ggml_type type>
 static __device__ __forceinline__ float vec_dot_ternary_q8_1(const void * __restrict__ vbq, const block_q8_1 * __restrict__ bq8_1,
