@@ -8,11 +8,12 @@ mmq:
 decode:
   slots: 8
   slots_in_flight: 2
-  round_slots: 8
-  round_sums: 32
+  early_slots: 8
+  copy_bytes: 1800
   max_tokens: 8
-  max_activations: 65536
+  max_activations: 131072
   max_ids_per_expert: 2
+  max_attention_cells: 32768
 prefill:
   tokens: [16, 32, 48, 64, 96, 128]
   max_splits: 8

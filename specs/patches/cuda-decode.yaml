@@ -1,4 +1,5 @@
 when: archs | selectattr("compute_capability") | list
+formats: not format.tensor_core_obstacle
 message: |
   CUDA: single-launch decode for {{ type_names }}
 
@@ -16,7 +17,8 @@ files:
   - {path: ggml/src/ggml-cuda/ternary/decode-layout.cuh, template: cuda/decode-layout.cuh}
   - {path: ggml/src/ggml-cuda/ternary/decode-quantize.cuh, template: cuda/decode-quantize.cuh}
   - {path: ggml/src/ggml-cuda/ternary/decode-multiply.cuh, template: cuda/decode-multiply.cuh}
-  - {path: ggml/src/ggml-cuda/ternary/decode-serve.cuh, template: cuda/decode-serve.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/decode-load.cuh, template: cuda/decode-load.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/decode-finish.cuh, template: cuda/decode-finish.cuh}
   - {path: ggml/src/ggml-cuda/ternary/decode.cuh, template: cuda/decode.cuh}
   - {path: ggml/src/ggml-cuda/ternary/decode.cu, template: cuda/decode.cu}
   - {path: ggml/src/ggml-cuda/ternary/mul-mat.cuh, template: cuda/mul-mat.cuh}

@@ -1,18 +1,22 @@
 when: archs | selectattr("prefill") | list
+formats: not format.tensor_core_obstacle
 message: |
-  CUDA: wgmma prefill for {{ type_names }}
+  CUDA: tensor-core prefill for {{ type_names }}
 
-  Digits are decoded straight into wgmma's registers, so weights are never
-  converted. Only this one file is compiled for sm_90a, and only when the
-  build covers Hopper.
+  Digits are decoded straight into the MMA's registers, so weights are never
+  converted. Hopper uses wgmma and other GPUs mma.sync. Only this one file is
+  compiled for sm_90a, and only when the build covers Hopper.
 files:
-  - {path: ggml/src/ggml-cuda/ternary/prefill-tiles.cuh, template: cuda/prefill-tiles.cuh.j2}
   - {path: ggml/src/ggml-cuda/ternary/wgmma.cuh, template: cuda/wgmma.cuh.j2}
   - {path: ggml/src/ggml-cuda/ternary/prefill-operand.cuh, template: cuda/prefill-operand.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/prefill-quantize.cuh, template: cuda/prefill-quantize.cuh}
   - {path: ggml/src/ggml-cuda/ternary/routing.cuh, template: cuda/routing.cuh}
   - {path: ggml/src/ggml-cuda/ternary/prefill-layout.cuh, template: cuda/prefill-layout.cuh}
   - {path: ggml/src/ggml-cuda/ternary/prefill-load.cuh, template: cuda/prefill-load.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/prefill-step.cuh, template: cuda/prefill-step.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/prefill-store.cuh, template: cuda/prefill-store.cuh}
   - {path: ggml/src/ggml-cuda/ternary/prefill-multiply.cuh, template: cuda/prefill-multiply.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/prefill-plan.cuh, template: cuda/prefill-plan.cuh}
   - {path: ggml/src/ggml-cuda/ternary/prefill.cuh, template: cuda/prefill.cuh}
   - {path: ggml/src/ggml-cuda/ternary/prefill.cu, template: cuda/prefill.cu}
 edits:

@@ -6,10 +6,12 @@ message: |
 files:
   - {path: tests/test-backend-ops-ternary-inputs.h, template: tests/op-inputs.h}
   - {path: tests/test-backend-ops-ternary-graphs.h, template: tests/op-graphs.h}
+  - {path: tests/test-backend-ops-ternary-attention.h, template: tests/op-attention.h}
   - {path: tests/test-backend-ops-ternary.h, template: tests/op-cases.h.j2}
 edits:
   - file: tests/test-backend-ops.cpp
     each: format
+    when: format.fits_mmq
     site: {kind: element, list: [all_types, base_types], after: GGML_TYPE_Q2_0}
     text: "{{ format.ggml_type }},"
   - file: tests/test-backend-ops.cpp

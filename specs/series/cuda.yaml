@@ -15,3 +15,5 @@ patches:  # in specs/patches/
   - cuda-decode
   - cuda-prefill
   - cuda-fusion
+  - cuda-heads
+  - cuda-attention

@@ -1,23 +1,38 @@
 #pragma once
 
-// How the decode kernel divides its work and its shared memory: a ring of slots, records of activations, and sums.
+// How the decode kernel divides its work and its shared memory: a ring of weights, a ring of sums, and records of activations.
 
 #include "pipeline.cuh"
 #include "product.cuh"
 
 constexpr int TERNARY_DECODE_PAIRS   = 8;  // in a tile
 constexpr int TERNARY_DECODE_WORKERS = 16; // warps, and so the most blocks in a panel
-constexpr int TERNARY_DECODE_SERVERS = 2;  // warps, one for each side of a pair
-constexpr int TERNARY_DECODE_THREADS = (TERNARY_DECODE_WORKERS + TERNARY_DECODE_SERVERS) * WARP_SIZE;
 
-// Named barriers.
-constexpr int TERNARY_BARRIERS_READY = 1;
-constexpr int TERNARY_RECORDS_READY  = 2;
+// The kernel has instances for one token, for so many, and for eight.
+constexpr int TERNARY_DECODE_FEW_TOKENS = 4;
 
-// A slot is two barriers and then rows: the first side of all its pairs, then the second.
-constexpr int TERNARY_SLOT_LOADED   = 0;
-constexpr int TERNARY_SLOT_CONSUMED = 8;
-constexpr int TERNARY_SLOT_ROWS     = 16;
+// A slot of either ring is two barriers and then its contents.
+// A slot of weights holds the first side of all its pairs and then the second.
+constexpr int TERNARY_SLOT_FILLED   = 0;
+constexpr int TERNARY_SLOT_EMPTIED  = 8;
+constexpr int TERNARY_SLOT_CONTENTS = 16;
+
+// A row of sums is a float2 from each worker of a team, for one pair and token. Rows go by team, token and pair, and each has
+// a finishing thread. Columns that a short panel does without stay zero. The padding spreads rows and tokens over the banks.
+constexpr int TERNARY_SUMS_ROW_BYTES   = (TERNARY_DECODE_WORKERS + 2) * sizeof(float2);
+constexpr int TERNARY_SUMS_TOKEN_BYTES = TERNARY_DECODE_PAIRS * TERNARY_SUMS_ROW_BYTES + 16;
+
+// What depends on the most tokens that an instance of the kernel takes.
+template <int max_tokens>
+struct ternary_decode_shape {
+    static constexpr bool is_small = max_tokens <= TERNARY_DECODE_FEW_TOKENS;
+
+    static constexpr int finishers = is_small ? 1 : 3; // warps
+    static constexpr int threads   = (TERNARY_DECODE_WORKERS + 1 + finishers) * WARP_SIZE;
+    static constexpr int max_sums  = finishers * WARP_SIZE / TERNARY_DECODE_PAIRS; // teams times tokens
+};
+
+constexpr int TERNARY_DECODE_SUMS_SLOTS = 3;
 
 struct alignas(8) ternary_record_scale {
     float scale;
@@ -25,51 +40,86 @@ struct alignas(8) ternary_record_scale {
     float sum_of_squares; // of the activations, for a norm
 };
 
-// A record is one block of one token: the quants and then a ternary_record_scale.
+// A record is one block of one token: the quants and then a ternary_record_scale. Records go by team, block and token.
 // The padding puts neighbouring tokens in different banks.
 static constexpr __host__ __device__ int ternary_record_bytes(const int weights) {
     return weights + 64;
 }
 
-// The sums of one pair and token are a float2 from each worker, and padding.
-constexpr int TERNARY_SUMS_PITCH = (TERNARY_DECODE_WORKERS + 2) * sizeof(float2);
-
 struct ternary_decode_layout {
     uint3 shares; // CUDA blocks for each channel, for fastdiv
-    uint3 panel;  // blocks, for fastdiv
+    uint3 panel;  // workers in a team, for fastdiv
     uint3 tokens; // for fastdiv
-    int   round_pairs;
-    int   slot_pairs;
-    int   pitch; // of a row in a slot
-    int   slot_bytes;
-    int   slots;
-    int   slots_in_flight; // while the ring first fills
-    int   early_slots;     // that are loaded before the previous kernel has ended
-    int   records_bytes;
-    int   sums_bytes; // of a round, by tile, token and pair; rounds take turns with two such sets
 
-    int share_pairs[TERNARY_MAX_MATRICES];
-    int larger_shares[TERNARY_MAX_MATRICES]; // the first so many have one pair more
+    struct turns {
+        int stride; // in pairs
+        int steps;
+        int longer_shares; // the first so many have one step more
+    } matrices[TERNARY_MAX_MATRICES];
+
+    int  slot_pairs;
+    int  slot_blocks; // of each row: all of them, or whole panels
+    int  pitch;       // of a row in a slot
+    int  slot_bytes;
+    int  slots;
+    int  slots_in_flight; // while the ring first fills
+    int  early_slots;     // that are loaded before the previous kernel has ended
+    bool skewed;          // some row starts between two chunks
+    bool bulk_copies;
+    bool guess_expert; // the ids are probably older than the previous kernel
+    bool await_ids;    // they are probably not, and the next launch is held back until they are written
+
+    int sums_slot_bytes;
+    int finishers; // threads
 };
 
-// The rows of one CUDA block.
+// A launch can add a shared expert to the routed ones. It has their shape, and so their layout.
+struct ternary_decode_products {
+    ternary_product products[2];
+    uint32_t        first_of_second; // CUDA block
+};
+
+// The rows of one CUDA block: as many pairs as a slot holds, again and again. The blocks of a matrix take turns, so that together
+// they read it from start to end.
 struct ternary_decode_share {
-    int channel;
-    int matrix;
-    int first_pair;
-    int pairs;
+    bool is_spare; // it repeats the work of another block and drops the results, only to hold its SM for as long
+    int  channel;
+    int  matrix;
+    int  first_pair;
+    int  stride; // in pairs
+    int  pairs;  // from the first to the end of the matrix
+    int  steps;
 
-    __device__ ternary_decode_share(const ternary_product & p, const ternary_decode_layout & l) {
-        const uint2 place = fast_div_modulo(blockIdx.x, l.shares);
+    __device__ ternary_decode_share(const ternary_product & p, const ternary_decode_layout & l, const int index) {
+        const uint2 place = fast_div_modulo(index, l.shares);
 
-        channel = place.x;
-        matrix  = p.matrix_of(place.y);
+        is_spare = int(place.x) >= p.channels;
+        channel  = min(int(place.x), p.channels - 1);
+        matrix   = p.matrix_of(place.y);
 
-        const int index = place.y - p.matrices[matrix].first_part;
+        const int turn = place.y - p.matrices[matrix].first_part;
 
-        first_pair = index * l.share_pairs[matrix] + min(index, l.larger_shares[matrix]);
-        pairs      = l.share_pairs[matrix] + (index < l.larger_shares[matrix]);
+        first_pair = turn * l.slot_pairs;
+        stride     = l.matrices[matrix].stride;
+        pairs      = pair(p, 0).pairs_left(0);
+        steps      = l.matrices[matrix].steps + (turn < l.matrices[matrix].longer_shares);
     }
 
     __device__ ternary_pair pair(const ternary_product & p, const int index) const { return { p, matrix, first_pair + index }; }
+};
+
+// The order in which the weights of a share pass through the ring.
+struct ternary_decode_cursor {
+    int pair  = 0;
+    int block = 0;
+
+    __device__ bool is_within(const ternary_decode_share & share) const { return pair < share.pairs; }
+
+    __device__ void advance(const ternary_product & p, const ternary_decode_layout & l, const ternary_decode_share & share) {
+        block += l.slot_blocks;
+        if (block >= p.blocks) {
+            block = 0;
+            pair += share.stride;
+        }
+    }
 };

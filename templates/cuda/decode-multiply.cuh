@@ -1,7 +1,7 @@
 #pragma once
 
-// A worker of the decode kernel keeps one block of activations in registers and multiplies it with that block of a tile.
-// Four lanes take each pair of rows. `blocks` are the pair's offsets in the slot, and `sums` is its place for the first token.
+// A worker of the decode kernel holds one block of activations in registers and multiplies it with that block of a tile.
+// Four lanes take each pair of rows. `blocks` are the pair's offsets in the slot, and `place` is where the warp's sums go.
 
 #include "decode-layout.cuh"
 #include "dequantize.cuh"
@@ -12,17 +12,22 @@ template <ggml_type type>
 struct ternary_decode_multiplier {
     using format = ternary_format<type>;
 
-    alignas(16) uint32_t quants[format::words];
     const int lane;
+    alignas(16) uint32_t quants[format::words];
 
-    __device__ __forceinline__ ternary_decode_multiplier(const uint32_t record, const int lane) : lane(lane) {
+    __device__ __forceinline__ void load_quants(const uint32_t record) {
 #pragma unroll
         for (int i = 0; i < format::words / 4; ++i) {
             ((uint4 *) quants)[i] = ternary_shared<uint4>(record + (i * TERNARY_LANES + lane) * sizeof(uint4));
         }
     }
 
-    static __device__ __forceinline__ const uint8_t * block_at(const uint32_t address) { return &ternary_shared<uint8_t>(address); }
+    // Returns the block's scale.
+    __device__ __forceinline__ float decode(const uint32_t address, uint32_t (&digits)[format::words]) const {
+        const uint8_t * block = &ternary_shared<uint8_t>(address);
+        format::decode_permuted(block, lane, digits);
+        return ternary_scale<type>(block);
+    }
 };
 
 // dp4a takes as many cycles as an MMA with one column, and an H100 keeps a tenth more clock while its tensor cores rest.
@@ -30,85 +35,97 @@ template <ggml_type type>
 struct ternary_one_token : ternary_decode_multiplier<type> {
     using format = ternary_format<type>;
 
-    const ternary_record_scale token;
+    ternary_record_scale token;
+    float                sums[2];
+    const uint32_t       own_sum =
+        ternary_keep(threadIdx.x % WARP_SIZE / TERNARY_LANES * TERNARY_SUMS_ROW_BYTES + threadIdx.x % 2 * sizeof(float));
 
-    __device__ __forceinline__ ternary_one_token(const uint32_t record, int, const int lane)
-        : ternary_decode_multiplier<type>(record, lane), token(ternary_shared<ternary_record_scale>(record + format::weights)) {}
+    __device__ __forceinline__ ternary_one_token(const int lane, int) : ternary_decode_multiplier<type>{ lane }, sums{} {}
 
-    // Even lanes finish the first row and odd lanes the second.
-    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[2], const uint32_t sums, const bool add) const {
-        const int side = this->lane % 2u;
+    __device__ __forceinline__ void load(const uint32_t record) {
+        this->load_quants(record);
+        token            = ternary_shared<ternary_record_scale>(record + format::weights);
+        token.correction = this->lane == 0 ? token.correction : 0;
+    }
 
-        float &     sum    = ternary_shared<float>(sums + side * sizeof(float));
-        const float before = add && this->lane < 2 ? sum : 0.0f;
-        const float scale  = token.scale * ternary_scale<type>(this->block_at(slot + (side ? blocks[1] : blocks[0])));
-
-        int dots[2] = {};
+    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[2]) {
 #pragma unroll
         for (int row = 0; row < 2; ++row) {
-            uint32_t digits[format::words];
-            format::decode_permuted(this->block_at(slot + blocks[row]), this->lane, digits);
+            uint32_t    digits[format::words];
+            const float d = this->decode(slot + blocks[row], digits);
+
+            int dot = token.correction;
 #pragma unroll
             for (int j = 0; j < format::words; ++j) {
-                dots[row] = ggml_cuda_dp4a(digits[j], this->quants[j], dots[row]);
+                dot = ggml_cuda_dp4a(digits[j], this->quants[j], dot);
             }
+            sums[row] += d * token.scale * dot;
         }
-        int dot = (side ? dots[1] : dots[0]) + __shfl_xor_sync(0xFFFFFFFF, side ? dots[0] : dots[1], 1);
-        dot += __shfl_xor_sync(0xFFFFFFFF, dot, 2) + token.correction;
+    }
+
+    // Even lanes finish the first row and odd lanes the second.
+    __device__ __forceinline__ void hand_over(const uint32_t place) {
+        const int side = this->lane % 2u;
+
+        float sum = (side ? sums[1] : sums[0]) + __shfl_xor_sync(0xFFFFFFFF, side ? sums[0] : sums[1], 1);
+        sum += __shfl_xor_sync(0xFFFFFFFF, sum, 2);
         if (this->lane < 2) {
-            sum = before + scale * dot;
+            ternary_shared<float>(place + own_sum) = sum;
         }
+        sums[0] = sums[1] = 0.0f;
     }
 };
 
 // A lane gives the MMA the quants of token lane / 4, and gets the results of token 2 * (lane % 4) and the next.
-// An absent token reads its neighbour or the record after the last, and its results are dropped.
+// An absent token repeats the last, and its results are dropped.
 template <ggml_type type>
-struct ternary_eight_tokens : ternary_decode_multiplier<type> {
+struct ternary_several_tokens : ternary_decode_multiplier<type> {
     using format = ternary_format<type>;
 
     static constexpr int record_bytes = ternary_record_bytes(format::weights);
 
-    const int            own_tokens;
+    const int            last_token;
     ternary_record_scale scales[2];
+    float2               sums[2];
 
-    __device__ __forceinline__ ternary_eight_tokens(const uint32_t records, const int tokens, const int lane)
-        : ternary_decode_multiplier<type>(records + min(int(threadIdx.x % WARP_SIZE / TERNARY_LANES), tokens - 1) * record_bytes, lane),
-          own_tokens(tokens - 2 * lane) {
+    __device__ __forceinline__ ternary_several_tokens(const int lane, const int tokens)
+        : ternary_decode_multiplier<type>{ lane }, last_token(tokens - 1), sums{} {}
+
+    __device__ __forceinline__ void load(const uint32_t records) {
+        this->load_quants(records + min(int(threadIdx.x % WARP_SIZE / TERNARY_LANES), last_token) * record_bytes);
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
-            scales[i] = ternary_shared<ternary_record_scale>(records + (min(2 * lane, tokens - 1) + i) * record_bytes + format::weights);
+            scales[i] =
+                ternary_shared<ternary_record_scale>(records + min(2 * this->lane + i, last_token) * record_bytes + format::weights);
         }
     }
 
-    static __device__ __forceinline__ void mma(int (&c)[4], const uint32_t * top, const uint32_t * bottom, const uint32_t * b) {
-        asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-            : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
-            : "r"(top[0]), "r"(bottom[0]), "r"(top[1]), "r"(bottom[1]), "r"(b[0]), "r"(b[1]));
-    }
-
-    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[2], const uint32_t sums, const bool add) const {
-        uint32_t digits[2][format::words];
-        float    d[2];
-#pragma unroll
-        for (int row = 0; row < 2; ++row) {
-            format::decode_permuted(this->block_at(slot + blocks[row]), this->lane, digits[row]);
-            d[row] = ternary_scale<type>(this->block_at(slot + blocks[row]));
-        }
+    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[2]) {
+        uint32_t    digits[2][format::words];
+        const float d[2] = { this->decode(slot + blocks[0], digits[0]), this->decode(slot + blocks[1], digits[1]) };
 
         int dots[4] = { scales[0].correction, scales[1].correction, scales[0].correction, scales[1].correction };
 #pragma unroll
         for (int j = 0; j < format::words; j += 2) {
-            mma(dots, digits[0] + j, digits[1] + j, this->quants + j);
+            ternary_mma(dots, digits[0] + j, digits[1] + j, this->quants + j);
         }
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
-            float2 &     sum    = ternary_shared<float2>(sums + (2 * this->lane + i) * TERNARY_DECODE_PAIRS * TERNARY_SUMS_PITCH);
-            const float2 before = add && i < own_tokens ? sum : float2{ 0.0f, 0.0f };
-            const float2 after  = { before.x + d[0] * scales[i].scale * dots[i], before.y + d[1] * scales[i].scale * dots[i + 2] };
-            if (i < own_tokens) {
-                sum = after;
+            sums[i].x += d[0] * scales[i].scale * dots[i];
+            sums[i].y += d[1] * scales[i].scale * dots[i + 2];
+        }
+    }
+
+    __device__ __forceinline__ void hand_over(const uint32_t place) {
+        const uint32_t own   = ternary_fresh_lane();
+        const int      token = own % TERNARY_LANES * 2;
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+            if (token + i <= last_token) {
+                ternary_shared<float2>(place + own / TERNARY_LANES * TERNARY_SUMS_ROW_BYTES + (token + i) * TERNARY_SUMS_TOKEN_BYTES) =
+                    sums[i];
             }
+            sums[i] = {};
         }
     }
 };

@@ -1,13 +1,19 @@
 #pragma once
 
-// The decode kernel's workers turn all activations of a channel into records in shared memory.
+// Each worker of the decode kernel turns the activations that it will multiply into records in shared memory.
 
 #include "activations.cuh"
 #include "decode-layout.cuh"
 
 #ifdef AMPERE_MMA_AVAILABLE
 
-template <ggml_type type>
+#if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+constexpr int TERNARY_DECODE_MAX_RECORDS = 8;
+#else
+constexpr int TERNARY_DECODE_MAX_RECORDS = 4; // older GPUs keep addresses in ordinary registers
+#endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+
+template <ggml_type type, int max_tokens>
 struct ternary_decode_quantizer {
     using activations = ternary_activations<type>;
 
@@ -20,52 +26,64 @@ struct ternary_decode_quantizer {
         activations::find_offsets(offsets, [](const int i) { return (i & ~0x3C) | (i & 0x0C) << 2 | (i & 0x30) >> 2; });
     }
 
-    // Waits for the previous kernel. `batch` is how many blocks of activations the registers can keep in flight.
-    template <int batch>
-    __device__ __forceinline__ void run(const ternary_product & p, const ternary_decode_layout & l, const float * x, const uint32_t records,
-                                        const int warp) const {
+    // Waits for the previous kernel, and quantizes block `column` of each panel and token.
+    __device__ __forceinline__ void run(const ternary_product & p, const float * x, const uint32_t records, const int column) const {
+        // So many blocks of activations fit into the registers while they are in flight. A norm's weights take their share.
+        constexpr int blocks = (max_tokens == 1                           ? 3
+                                : max_tokens < TERNARY_DECODE_MAX_RECORDS ? max_tokens
+                                                                          : TERNARY_DECODE_MAX_RECORDS) *
+                               256 / weights;
         if (p.norm_weights) {
-            quantize<true, batch / 2>(p, l, x, records, warp);
+            quantize<true, blocks / 2>(p, x, records, column);
         } else {
-            quantize<false, batch>(p, l, x, records, warp);
+            quantize<false, blocks>(p, x, records, column);
         }
+        __syncwarp();
     }
 
   private:
-    template <bool norm, int batch>
-    __device__ __forceinline__ void quantize(const ternary_product & p, const ternary_decode_layout & l, const float * x,
-                                             const uint32_t records, const int warp) const {
-        const int count = p.blocks * p.tokens;
+    // A batch is that many panels of a single token, or that many tokens of one panel.
+    template <bool norm, int batch_blocks>
+    __device__ __forceinline__ void quantize(const ternary_product & p, const float * x, const uint32_t records, int block) const {
+        constexpr bool single = max_tokens == 1;
+        constexpr int  batch  = single || batch_blocks < max_tokens ? batch_blocks : max_tokens;
 
+        const int tokens = single ? 1 : p.tokens;
+
+        int token = 0;
 #pragma unroll 1
-        for (int first = warp;; first += batch * TERNARY_DECODE_WORKERS) {
+        do {
             const auto for_each_record = [&](const auto visit) {
 #pragma unroll
                 for (int i = 0; i < batch; ++i) {
-                    const int record = first + i * TERNARY_DECODE_WORKERS;
-                    if (record < count) {
-                        visit(i, record, fast_div_modulo(record, l.tokens)); // block, token
+                    const int own_block = single ? block + i * TERNARY_DECODE_WORKERS : block;
+                    const int own_token = single ? 0 : token + i;
+                    if (i == 0 || (single ? own_block < p.blocks : own_token < tokens)) {
+                        visit(i, own_block, own_token);
                     }
                 }
             };
 
             activations values[batch];
             activations factors[batch];
-            if (norm) {
-                for_each_record([&](const int i, int, const uint2 at) { factors[i].load(p.norm_weights, at.x); });
-            }
+            for_each_record([&](const int i, const int own_block, int) {
+                if (norm && (single || i == 0)) {
+                    factors[i].load(p.norm_weights, own_block);
+                }
+            });
             ggml_cuda_pdl_sync(); // in the loop, so that the first addresses and norm weights are ready when it returns
-            if (first >= count) {
-                break;
-            }
-            for_each_record([&](const int i, int, const uint2 at) { values[i].load(x + at.y * p.token_stride, at.x); });
-            for_each_record([&](const int i, const int record, uint2) {
-                const uint32_t quants = records + record * ternary_record_bytes(weights);
+            const float * row = x + token * p.token_stride;
+            for_each_record([&](const int i, const int own_block, int) {
+                values[i].load(row, own_block);
+                row += single ? 0 : p.token_stride;
+            });
+            for_each_record([&](const int i, const int own_block, const int own_token) {
+                const uint32_t quants = records + (own_block * tokens + own_token) * ternary_record_bytes(weights);
 
                 float squares = 0.0f;
                 if (norm) {
                     squares = warp_reduce_sum(values[i].sum_of_squares());
-                    values[i].multiply(factors[i]);
+                    values[i].multiply(factors[single ? i : 0]);
                 }
                 int         correction;
                 const float scale = values[i].quantize(quants, offsets, correction);
@@ -73,25 +91,11 @@ struct ternary_decode_quantizer {
                     ternary_shared<ternary_record_scale>(quants + weights) = { scale, correction, squares };
                 }
             });
-            if (first + batch * TERNARY_DECODE_WORKERS >= count) {
-                break;
-            }
-        }
+
+            token = single || token + batch >= tokens ? 0 : token + batch;
+            block += single ? batch * TERNARY_DECODE_WORKERS : token == 0 ? TERNARY_DECODE_WORKERS : 0;
+        } while (block < p.blocks);
     }
 };
-
-// Quants do not depend on a common factor, so the norm's divisor can be left to the results.
-template <ggml_type type>
-static __device__ __forceinline__ float ternary_decode_norm_factor(const ternary_product & p, const uint32_t records, const int token) {
-    constexpr int weights = ternary_format<type>::weights;
-
-    float squares = 0.0f;
-#pragma unroll 8
-    for (int block = 0; block < p.blocks; ++block) {
-        squares += ternary_shared<ternary_record_scale>(records + (block * p.tokens + token) * ternary_record_bytes(weights) + weights)
-                       .sum_of_squares;
-    }
-    return rsqrtf(squares / (p.blocks * weights) + p.norm_eps);
-}
 
 #endif // AMPERE_MMA_AVAILABLE

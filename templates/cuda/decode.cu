@@ -7,67 +7,79 @@ static int ternary_ceil_div(const int a, const int b) {
     return (a + b - 1) / b;
 }
 
-// The spec is that of the code that runs, which is older than the GPU's if the build does not cover it.
-static ternary_decode_tiles ternary_decode_tiles_for(const int cc) {
-    const bool usable = ternary_get_decode_tiles(cc).slots > 0 && ampere_mma_available(cc);
-    return usable ? ternary_get_decode_tiles(ggml_cuda_highest_compiled_arch(cc)) : ternary_decode_tiles{};
-}
+constexpr int TERNARY_RESERVED_BYTES      = 1024; // of an SM's shared memory, by the driver, for each CUDA block
+constexpr int TERNARY_DECODE_ENOUGH_SLOTS = 3;    // one being read, one on its way, and one to spare
 
-// Shares out the rows of one channel, a matrix for each CUDA block. Returns the most tiles that a share has.
-static int ternary_decode_share_out(ternary_product & p, ternary_decode_layout & l, const int sms) {
-    int tiles = ternary_ceil_div(p.number_tiles(TERNARY_DECODE_PAIRS), sms);
+// Whether this thread's last decode launch left room on each SM for another.
+static thread_local bool ternary_decode_left_room = false;
+
+// Forms the teams, and shares out the rows of one channel so that each CUDA block has those of one matrix.
+static void ternary_decode_share_out(ternary_product & p, ternary_decode_layout & l, const int sms, const int max_teams) {
+    int tiles = ternary_ceil_div(p.number_tiles(TERNARY_DECODE_PAIRS), sms); // for each CUDA block
     while (p.number_tiles(tiles * TERNARY_DECODE_PAIRS) > sms) {
         ++tiles;
     }
 
-    int spare_sms = sms - p.number_tiles(tiles * TERNARY_DECODE_PAIRS);
+    // As few teams as need no more steps.
+    const int steps = ternary_ceil_div(tiles, max_teams);
 
-    l.shares = init_fastdiv_values(p.number_parts([&](const ternary_matrix & matrix) {
-        const int pairs  = p.pairs_of(matrix);
-        const int needed = ternary_ceil_div(pairs, tiles * TERNARY_DECODE_PAIRS);
-        const int shares = std::min(needed + spare_sms, pairs);
+    l.slot_pairs = ternary_ceil_div(tiles, steps) * TERNARY_DECODE_PAIRS;
+    l.shares     = init_fastdiv_values(p.number_tiles(steps * l.slot_pairs));
+    for (int i = 0; i < p.matrix_count; ++i) {
+        const int slots  = ternary_ceil_div(p.pairs_of(p.matrices[i]), l.slot_pairs);
+        const int shares = ternary_ceil_div(slots, steps);
 
-        spare_sms -= shares - needed;
-
-        l.share_pairs[&matrix - p.matrices]   = pairs / shares;
-        l.larger_shares[&matrix - p.matrices] = pairs % shares;
-        return shares;
-    }));
-    return tiles;
+        l.matrices[i] = { shares * l.slot_pairs, slots / shares, slots % shares };
+    }
 }
 
-// Lays out shared memory, all but the number of slots. Returns the bytes that are not slots.
-template <ggml_type type>
-static int ternary_decode_lay_out(const ternary_product & p, ternary_decode_layout & l, const ternary_decode_tiles & spec,
-                                  const int tiles) {
+// Fits the ring of weights into so many bytes. Bulk copies are cheaper if they are longer, as far as enough slots remain.
+static void ternary_decode_lay_out_ring(const ternary_product & p, ternary_decode_layout & l, const ternary_decode_tiles & spec,
+                                        const int block_bytes, const int bytes) {
+    int panels = l.bulk_copies ? std::max(spec.copy_bytes / (TERNARY_DECODE_WORKERS * block_bytes), 1) : 1;
+    do {
+        l.slot_blocks = std::min(p.blocks, panels * TERNARY_DECODE_WORKERS);
+        l.pitch       = ternary_row_pitch(l.slot_blocks * block_bytes);
+        l.slot_bytes  = TERNARY_SLOT_CONTENTS + 2 * l.slot_pairs * l.pitch;
+        l.slots       = std::min(spec.slots, bytes / l.slot_bytes);
+    } while (l.slots < TERNARY_DECODE_ENOUGH_SLOTS && --panels > 0);
+}
+
+// Whether any row of a slot may start or end between two chunks.
+static bool ternary_is_skewed(const ternary_product & p, const int block_bytes) {
+    uint64_t bits = p.row_bytes | p.blocks * block_bytes | p.weight_strides[0] | p.weight_strides[1] | uintptr_t(p.gate);
+    for (const ternary_matrix & matrix : p.matrices) {
+        bits |= uintptr_t(matrix.weights);
+    }
+    return bits % TERNARY_CHUNK != 0;
+}
+
+// Sets the kernel up, and tells whether the registers of the code that the driver has loaded allow two CUDA blocks on an SM.
+template <ggml_type type, int max_tokens>
+static bool ternary_decode_fits_twice(const int device) {
+    static std::once_flag asked[GGML_CUDA_MAX_DEVICES];
+    static int            blocks[GGML_CUDA_MAX_DEVICES];
+    std::call_once(asked[device], [&] {
+        constexpr auto kernel = ternary_decode<type, max_tokens>;
+        ternary_take_shared_memory(kernel, device);
+        CUDA_CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks[device], kernel, ternary_decode_shape<max_tokens>::threads, 0));
+    });
+    return blocks[device] >= 2;
+}
+
+template <ggml_type type, int max_tokens>
+static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product & p, const ternary_product * shared_expert) {
     using format = ternary_format<type>;
+    using shape  = ternary_decode_shape<max_tokens>;
 
-    const int panel       = std::min(p.blocks, TERNARY_DECODE_WORKERS);
-    const int most_tiles  = std::max(spec.round_sums / p.tokens, 1); // in a round
-    const int teams       = std::min({ TERNARY_DECODE_WORKERS / panel, tiles, most_tiles });
-    const int round_slots = std::min({ ternary_ceil_div(tiles, teams), most_tiles / teams, spec.round_slots });
-
-    l.panel         = init_fastdiv_values(panel);
-    l.tokens        = init_fastdiv_values(p.tokens);
-    l.slot_pairs    = teams * TERNARY_DECODE_PAIRS;
-    l.round_pairs   = round_slots * l.slot_pairs;
-    l.pitch         = ternary_row_pitch(panel * format::bytes);
-    l.slot_bytes    = TERNARY_SLOT_ROWS + 2 * l.slot_pairs * l.pitch;
-    l.records_bytes = (p.blocks * p.tokens + 1) * ternary_record_bytes(format::weights);
-    l.sums_bytes    = l.round_pairs * p.tokens * TERNARY_SUMS_PITCH;
-
-    return l.records_bytes + (tiles > round_slots * teams ? 2 : 1) * l.sums_bytes;
-}
-
-template <ggml_type type, bool one_token>
-static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product & p) {
-    const auto &               device = ggml_cuda_info().devices[ctx.device];
-    const ternary_decode_tiles spec   = ternary_decode_tiles_for(device.cc);
+    const auto &               device   = ggml_cuda_info().devices[ctx.device];
+    const ternary_decode_tiles spec     = ternary_get_decode_tiles(ternary_loaded_arch());
+    const int                  channels = p.channels + (shared_expert ? 1 : 0);
 
     // Every CUDA block reads and quantizes all activations of its channel, which only pays while they are few.
     // And one block may write its rows before another has read them, if they overlap.
-    const int64_t activations = int64_t(p.tokens) * p.blocks * ternary_format<type>::weights;
-    if (p.tokens > spec.max_tokens || activations > spec.max_activations || p.channels > device.nsm / p.matrix_count || p.overwrites_x) {
+    const int64_t activations = int64_t(p.tokens) * p.blocks * format::weights;
+    if (p.tokens > spec.max_tokens || activations > spec.max_activations || channels > device.nsm / p.matrix_count || p.overwrites_x) {
         return false;
     }
 
@@ -78,41 +90,75 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
 
     ternary_decode_layout l = {};
 
-    const int tiles       = ternary_decode_share_out(p, l, device.nsm / p.channels);
-    const int fixed_bytes = ternary_decode_lay_out<type>(p, l, spec, tiles);
+    const int panel = std::min(p.blocks, TERNARY_DECODE_WORKERS);
+    ternary_decode_share_out(p, l, device.nsm / channels, std::min(TERNARY_DECODE_WORKERS / panel, shape::max_sums / p.tokens));
+
+    // Bulk copies and launches that start early both came with Hopper.
+    const bool modern = ternary_loaded_arch() >= GGML_CUDA_CC_HOPPER;
+    const int  teams  = l.slot_pairs / TERNARY_DECODE_PAIRS;
+
+    l.panel           = init_fastdiv_values(panel);
+    l.tokens          = init_fastdiv_values(p.tokens);
+    l.finishers       = l.slot_pairs * p.tokens;
+    l.sums_slot_bytes = TERNARY_SLOT_CONTENTS + teams * p.tokens * TERNARY_SUMS_TOKEN_BYTES;
+    l.bulk_copies     = modern && teams == 1;
+    l.skewed          = ternary_is_skewed(p, format::bytes) || (shared_expert && ternary_is_skewed(*shared_expert, format::bytes));
+    l.guess_expert    = modern && p.ids && p.follows_product;
+    l.await_ids       = p.ids && !p.follows_product;
+
+    const int fixed_bytes =
+        TERNARY_DECODE_SUMS_SLOTS * l.sums_slot_bytes + teams * p.blocks * p.tokens * ternary_record_bytes(format::weights);
 
     // Two CUDA blocks of one launch must not land on the same SM, or it takes twice as long. So a block claims over half of the
-    // SM's shared memory, unless the previous launch already holds each SM. Then it takes the rest, and has set itself up by the
-    // time that launch ends. It loads little until then, which would slow that launch down.
-    constexpr int reserved_bytes = 1024; // by the driver, for each block
+    // SM's shared memory, unless the previous launch already holds each SM. Then it takes the rest, and has set itself up and
+    // loaded its first slots by the time that launch ends.
+    const int over_half = device.smpbo / 2 + TERNARY_RESERVED_BYTES;
+    const int the_rest  = device.smpbo - over_half - TERNARY_RESERVED_BYTES;
 
-    const int  over_half   = device.smpbo / 2 + reserved_bytes;
-    const int  the_rest    = device.smpbo - over_half - reserved_bytes;
-    const bool leaves_room = one_token && fixed_bytes + 2 * spec.slots_in_flight * l.slot_bytes <= the_rest;
-    const bool follows     = leaves_room && p.follows_decode;
-
-    l.slots           = std::min(spec.slots, ((leaves_room ? the_rest : int(device.smpbo)) - fixed_bytes) / l.slot_bytes);
-    l.slots_in_flight = spec.slots_in_flight;
-    l.early_slots     = follows ? 1 : l.slots;
+    ternary_decode_lay_out_ring(p, l, spec, format::bytes, the_rest - fixed_bytes);
+    const bool leaves_room = ternary_decode_fits_twice<type, max_tokens>(ctx.device) && modern && l.slots >= TERNARY_DECODE_ENOUGH_SLOTS;
+    const bool follows     = leaves_room && p.follows_product && ternary_decode_left_room;
+    if (!leaves_room) {
+        ternary_decode_lay_out_ring(p, l, spec, format::bytes, device.smpbo - fixed_bytes);
+    }
     if (l.slots < 2) {
         return false;
     }
+
+    // The spec counts in slots of one tile of 4096 weights. Many activations take half of what may be in flight.
+    const int  slot_weights = teams * p.blocks * format::weights / ternary_ceil_div(p.blocks, l.slot_blocks);
+    const auto own_slots    = [&](const int slots) { return std::clamp((slots * 4096 + slot_weights / 2) / slot_weights, 1, l.slots); };
+
+    l.slots_in_flight = own_slots(shape::is_small ? spec.slots_in_flight : spec.slots_in_flight / 2);
+    l.early_slots     = follows ? own_slots(spec.early_slots) : l.slots;
+    if (p.ids || !p.constant_weights) {
+        l.early_slots = l.guess_expert && p.constant_weights ? 1 : 0;
+    }
+
+    ternary_decode_products both = { { p, shared_expert ? *shared_expert : p }, shared_expert ? l.shares.z * p.channels : UINT32_MAX };
+    both.products[1].number_tiles(TERNARY_DECODE_PAIRS);
+
+    const int blocks       = leaves_room ? device.nsm : l.shares.z * channels;
     const int shared_bytes = std::max(fixed_bytes + l.slots * l.slot_bytes, follows ? 0 : over_half);
-
-    constexpr auto kernel = ternary_decode<type, one_token>;
-
-    static std::once_flag configured[GGML_CUDA_MAX_DEVICES];
-    std::call_once(configured[ctx.device], [&] {
-        CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, device.smpbo));
-        CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
-    });
-    ggml_cuda_kernel_launch(kernel, ggml_cuda_kernel_launch_params(device.nsm, TERNARY_DECODE_THREADS, shared_bytes, ctx.stream()), p, l);
+    ggml_cuda_kernel_launch(ternary_decode<type, max_tokens>,
+                            ggml_cuda_kernel_launch_params(blocks, shape::threads, shared_bytes, ctx.stream()), both, l);
+    ternary_decode_left_room = leaves_room;
     return true;
 }
 
-bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product product) {
-    return ternary_with_type(product.type, [&](const auto constant) {
+bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product product, const ternary_product * shared_expert) {
+    const bool launched      = ternary_with_type(product.type, [&](const auto constant) {
         constexpr ggml_type type = decltype(constant)::value;
-        return product.tokens == 1 ? ternary_launch_decode<type, true>(ctx, product) : ternary_launch_decode<type, false>(ctx, product);
+        if (product.tokens == 1) {
+            return ternary_launch_decode<type, 1>(ctx, product, shared_expert);
+        }
+
+        // Short rows need teams, and so more finishing threads.
+        const int teams = std::max(TERNARY_DECODE_WORKERS / product.blocks, 1);
+        return teams * product.tokens <= TERNARY_DECODE_FEW_TOKENS
+                   ? ternary_launch_decode<type, TERNARY_DECODE_FEW_TOKENS>(ctx, product, nullptr)
+                   : ternary_launch_decode<type, 8>(ctx, product, nullptr);
     });
+    ternary_decode_left_room = ternary_decode_left_room && launched;
+    return launched;
 }

@@ -2,124 +2,209 @@
 
 // The product of ternary weights and up to eight tokens, in one launch.
 //
-// A CUDA block takes a range of rows of one matrix, in tiles of 16. Two server warps copy a panel of each tile into a ring
-// of slots, starting before the previous kernel has ended. Meanwhile the workers quantize all activations. Each then keeps one
-// block of them in registers and multiplies it with that block of every tile. After each round of tiles the servers add up
-// the workers' sums, always in the same order, and write dst.
+// A CUDA block takes tiles of 16 rows of one matrix. One warp copies them into a ring of slots, starting before the previous
+// kernel has ended. A panel is 16 blocks of each row, and each worker warp takes one block of every panel: it quantizes the
+// activations of those blocks, and hands its sums for each tile to the finishing warps through a second ring.
 // Rows shorter than a panel would leave workers idle, so the workers then form teams and a slot holds a tile for each.
 
+#include "decode-finish.cuh"
 #include "decode-layout.cuh"
+#include "decode-load.cuh"
 #include "decode-multiply.cuh"
 #include "decode-quantize.cuh"
-#include "decode-serve.cuh"
 
 #ifdef AMPERE_MMA_AVAILABLE
 
-template <ggml_type type, bool one_token>
+template <ggml_type type, int max_tokens>
 static __device__ __forceinline__ void ternary_decode_work(const ternary_product & p, const ternary_decode_layout & l,
-                                                           const ternary_decode_share & share, ternary_ring ring, const int warp,
-                                                           const ternary_decode_quantizer<type> & quantizer) {
+                                                           const ternary_decode_share & share, ternary_ring weights, ternary_ring sums,
+                                                           const int warp, const int guess) {
     using format     = ternary_format<type>;
-    using multiplier = std::conditional_t<one_token, ternary_one_token<type>, ternary_eight_tokens<type>>;
+    using multiplier = std::conditional_t<max_tokens == 1, ternary_one_token<type>, ternary_several_tokens<type>>;
 
-    const int      tokens  = one_token ? 1 : p.tokens;
-    const int      group   = threadIdx.x % WARP_SIZE / TERNARY_LANES;
-    const int      lane    = ternary_keep(threadIdx.x % TERNARY_LANES);
-    const uint2    place   = fast_div_modulo(warp, l.panel); // team, block
-    const int      first   = place.x * TERNARY_DECODE_PAIRS;
-    const uint32_t records = ring.end;
+    const ternary_decode_quantizer<type, max_tokens> quantizer; // first, since it loads a table
 
-    if (p.ids) {
-        ggml_cuda_pdl_sync();
-    }
-
-    uint32_t blocks[2];
-#pragma unroll
-    for (int side = 0; side < 2; ++side) {
-        const int skew = ternary_skew(share.pair(p, group).weights(side) + p.channel_weights(share.channel));
-        blocks[side]   = ternary_keep(TERNARY_SLOT_ROWS + (side * l.slot_pairs + first + group) * l.pitch + skew + place.y * format::bytes);
-    }
-
-    quantizer.template run<one_token ? 3 : 4>(p, l, p.channel_x(share.channel), records, warp);
-    ternary_sync_threads(TERNARY_RECORDS_READY, TERNARY_DECODE_WORKERS * WARP_SIZE);
+    const int   tokens = max_tokens == 1 ? 1 : p.tokens;
+    const uint2 place  = fast_div_modulo(warp, l.panel); // team, column
+    const int   first  = place.x * TERNARY_DECODE_PAIRS;
     if (first >= l.slot_pairs) {
         return;
     }
 
-    int set = 0;
-#pragma unroll 1
-    for (int round = 0; round < share.pairs; round += l.round_pairs, set ^= l.sums_bytes) {
-        const uint32_t sums  = records + l.records_bytes + set;
-        const int      pairs = min(l.round_pairs, share.pairs - round);
-#pragma unroll 1
-        for (int panel = 0; panel < p.blocks; panel += l.panel.z) {
-            const int block = panel + place.y;
-            if (block >= p.blocks) {
-                for (int tile = 0; tile < pairs; tile += l.slot_pairs, ring.advance()) {
-                    ring.wait(TERNARY_SLOT_LOADED);
-                    ring.arrive(TERNARY_SLOT_CONSUMED);
-                }
-                break;
-            }
+    const int      block_records = tokens * ternary_record_bytes(format::weights);
+    const uint32_t records       = sums.end + place.x * p.blocks * block_records;
 
-            const multiplier operand(records + block * tokens * ternary_record_bytes(format::weights), tokens, lane);
+    uint32_t blocks[2];
 
-            const int slot_pairs = ternary_uniform(l.slot_pairs);
-            uint32_t  own        = sums + (first * tokens + group) * TERNARY_SUMS_PITCH + place.y * sizeof(float2);
-            int       left       = pairs;
-#pragma unroll 1
-            do {
-                ring.wait(TERNARY_SLOT_LOADED);
-                operand.multiply(ring.slot, blocks, own, panel > 0);
-                ring.arrive(TERNARY_SLOT_CONSUMED);
-                ring.advance();
-                own += slot_pairs * tokens * TERNARY_SUMS_PITCH;
-                left -= slot_pairs;
-            } while (left > 0);
+    // The offsets of the lane's two blocks in a slot.
+    const auto find_blocks = [&](const int expert) {
+        const int group = ternary_fresh_lane() / TERNARY_LANES;
+
+        blocks[0] = TERNARY_SLOT_CONTENTS + (first + group) * l.pitch + place.y * format::bytes;
+        blocks[1] = blocks[0] + l.slot_pairs * l.pitch;
+        if (l.skewed) {
+            const ternary_pair pair           = share.pair(p, group);
+            const int64_t      channel_offset = p.ids ? expert * p.weight_strides[0] : p.channel_weights(share.channel);
+            blocks[0] += ternary_skew(pair.weights(0) + channel_offset);
+            blocks[1] += ternary_skew(pair.weights(1) + channel_offset);
+        }
+        blocks[0] = ternary_keep(blocks[0]);
+        blocks[1] = ternary_keep(blocks[1]);
+    };
+
+    // An expert is known only after the wait, and its id arrives together with the activations.
+    int expert = guess;
+    if (max_tokens == 1) {
+        find_blocks(guess);
+        if (p.ids) {
+            ggml_cuda_pdl_sync();
+            expert = p.channel_expert(share.channel);
         }
     }
+    quantizer.run(p, p.channel_x(share.channel), records, place.y);
+
+    if (max_tokens > 1) {
+        find_blocks(0); // only now, since several tokens take every register
+    } else if (ternary_uniform(max(expert, 0)) != guess) {
+        ternary_decode_cursor cursor;
+#pragma unroll 1
+        for (int step = 0; step < l.early_slots && cursor.is_within(share); ++step, cursor.advance(p, l, share), weights.advance()) {
+            weights.wait(TERNARY_SLOT_FILLED);
+            weights.arrive(TERNARY_SLOT_EMPTIED);
+        }
+        find_blocks(max(expert, 0));
+    }
+
+    multiplier operand(ternary_keep(threadIdx.x % TERNARY_LANES), tokens);
+
+    const uint32_t own_sums = TERNARY_SLOT_CONTENTS + place.x * tokens * TERNARY_SUMS_TOKEN_BYTES + place.y * sizeof(float2);
+
+    const auto for_each_tile = [&](const auto multiply) {
+        int left = share.steps;
+#pragma unroll 1
+        do {
+            multiply();
+            sums.wait_for_last_round(TERNARY_SLOT_EMPTIED);
+            operand.hand_over(sums.slot + own_sums);
+            sums.arrive(TERNARY_SLOT_FILLED);
+            sums.advance();
+        } while (--left > 0);
+    };
+    if (p.blocks <= TERNARY_DECODE_WORKERS) {
+        operand.load(records + place.y * block_records);
+        for_each_tile([&] {
+            weights.wait(TERNARY_SLOT_FILLED);
+            operand.multiply(weights.slot, blocks);
+            weights.arrive(TERNARY_SLOT_EMPTIED);
+            weights.advance();
+        });
+        return;
+    }
+    for_each_tile([&] {
+        int block = place.y;
+        int end   = 0;
+#pragma unroll 1
+        do {
+            end = min(end + l.slot_blocks, p.blocks);
+            weights.wait(TERNARY_SLOT_FILLED);
+#pragma unroll 1
+            for (uint32_t panel = weights.slot; block < end;
+                 block += TERNARY_DECODE_WORKERS, panel += TERNARY_DECODE_WORKERS * format::bytes) {
+                operand.load(records + block * block_records);
+                operand.multiply(panel, blocks);
+            }
+            weights.arrive(TERNARY_SLOT_EMPTIED);
+            weights.advance();
+        } while (end < p.blocks);
+    });
 }
 
-constexpr int TERNARY_DECODE_LAUNCHES_PER_SM = 2;
-#else
-constexpr int TERNARY_DECODE_LAUNCHES_PER_SM = 1; // older GPUs have too few threads for two
 #endif // AMPERE_MMA_AVAILABLE
 
-template <ggml_type type, bool one_token>
-__launch_bounds__(TERNARY_DECODE_THREADS, one_token ? TERNARY_DECODE_LAUNCHES_PER_SM : 1)
-static __global__ void ternary_decode(const TERNARY_GRID_CONSTANT ternary_product p, const TERNARY_GRID_CONSTANT ternary_decode_layout l) {
+// The most tokens with which the kernel leaves registers for the next launch. Older GPUs start no launch early,
+// and for later ones ptxas needs more registers.
+#if __CUDA_ARCH__ > GGML_CUDA_CC_HOPPER
+constexpr int TERNARY_DECODE_SHARING_TOKENS = 1;
+#elif __CUDA_ARCH__ == GGML_CUDA_CC_HOPPER
+constexpr int TERNARY_DECODE_SHARING_TOKENS = TERNARY_DECODE_FEW_TOKENS;
+#else
+constexpr int TERNARY_DECODE_SHARING_TOKENS = 0;
+#endif // __CUDA_ARCH__ > GGML_CUDA_CC_HOPPER
+
+template <ggml_type type, int max_tokens>
+__launch_bounds__(ternary_decode_shape<max_tokens>::threads, max_tokens <= TERNARY_DECODE_SHARING_TOKENS ? 2 : 1)
+static __global__ void ternary_decode(const TERNARY_GRID_CONSTANT ternary_decode_products both,
+                                      const TERNARY_GRID_CONSTANT ternary_decode_layout   l) {
 #ifdef AMPERE_MMA_AVAILABLE
     extern __shared__ uint4 ternary_decode_shared[];
 
-    ggml_cuda_pdl_lc();
-
-    const ternary_decode_quantizer<type> quantizer; // first, since it loads a table
-
-    const int          warp = ternary_uniform(threadIdx.x / WARP_SIZE);
-    const ternary_ring ring(ternary_uniform(__cvta_generic_to_shared(ternary_decode_shared)), l.slots, l.slot_bytes);
-
-    // A warp can set up only one barrier at a time.
-    if (warp < l.slots && ternary_elect()) {
-        const uint32_t slot = ring.begin + warp * l.slot_bytes;
-        ternary_barrier_init(slot + TERNARY_SLOT_LOADED, 2 * TERNARY_DECODE_SERVERS * WARP_SIZE);
-        ternary_barrier_init(slot + TERNARY_SLOT_CONSUMED, l.slot_pairs / TERNARY_DECODE_PAIRS * l.panel.z * WARP_SIZE);
+    // The next launch may take the same ids, and should guess its experts only once they are written.
+    if (!l.await_ids) {
+        ggml_cuda_pdl_lc();
     }
 
-    // A CUDA block without rows keeps its SM's place, or the next launch would put two blocks there.
-    const ternary_decode_share share(p, l);
-    if (share.channel >= p.channels) {
+    const int          warp = ternary_uniform(threadIdx.x / WARP_SIZE);
+    const ternary_ring weights(ternary_uniform<uint32_t>(__cvta_generic_to_shared(ternary_decode_shared)), l.slots, l.slot_bytes);
+    const ternary_ring sums(weights.end, TERNARY_DECODE_SUMS_SLOTS, l.sums_slot_bytes);
+
+    // A warp can set up only one barrier at a time.
+    const int workers = l.slot_pairs / TERNARY_DECODE_PAIRS * l.panel.z * WARP_SIZE;
+    if (warp < l.slots && ternary_elect()) {
+        ternary_barrier_init(weights.begin + warp * l.slot_bytes + TERNARY_SLOT_FILLED, l.bulk_copies ? 1 : WARP_SIZE);
+        ternary_barrier_init(weights.begin + warp * l.slot_bytes + TERNARY_SLOT_EMPTIED, workers);
+    }
+    if (const uint32_t index = TERNARY_DECODE_WORKERS - 1 - warp; index < TERNARY_DECODE_SUMS_SLOTS) {
+        const uint32_t slot = sums.begin + index * l.sums_slot_bytes;
+        if (ternary_elect()) {
+            ternary_barrier_init(slot + TERNARY_SLOT_FILLED, workers);
+            ternary_barrier_init(slot + TERNARY_SLOT_EMPTIED, GGML_PAD(l.finishers, WARP_SIZE));
+        }
+#pragma unroll 1
+        for (int offset = TERNARY_SLOT_CONTENTS + threadIdx.x % WARP_SIZE * sizeof(float4);
+             l.panel.z < TERNARY_DECODE_WORKERS && offset < l.sums_slot_bytes; offset += WARP_SIZE * sizeof(float4)) {
+            ternary_shared<float4>(slot + offset) = {};
+        }
+    }
+
+    const bool                 second = max_tokens == 1 && blockIdx.x >= both.first_of_second;
+    const ternary_product &    p      = both.products[second];
+    const ternary_decode_share share(p, l, blockIdx.x - (second ? both.first_of_second : 0));
+
+    // Read before it may have been written, an id is a guess. It must not stay in L1, and all warps must have the same.
+    int guess = 0;
+    if (max_tokens == 1 && l.guess_expert && !second) {
+        const uint32_t place = weights.begin + TERNARY_SLOT_CONTENTS; // free until the next barrier
+        if (threadIdx.x == 0) {
+            ternary_shared<int>(place) = min(uint32_t(__ldcg(&p.channel_expert(share.channel))), uint32_t(p.experts - 1));
+        }
+        __syncthreads();
+        guess = ternary_uniform(ternary_shared<int>(place));
+    }
+    __syncthreads();
+
+    if (l.await_ids) {
         ggml_cuda_pdl_sync();
+        ggml_cuda_pdl_lc();
+    }
+    if (warp < TERNARY_DECODE_WORKERS) {
+        ternary_decode_work<type, max_tokens>(p, l, share, weights, sums, warp, guess);
         return;
     }
 
-    if (warp < TERNARY_DECODE_WORKERS) {
-        ternary_signal_threads(TERNARY_BARRIERS_READY, TERNARY_DECODE_THREADS);
-        ternary_decode_work<type, one_token>(p, l, share, ring, warp, quantizer);
+    const int finisher = threadIdx.x - (TERNARY_DECODE_WORKERS + 1) * WARP_SIZE;
+    if (warp > TERNARY_DECODE_WORKERS) {
+        if (finisher < GGML_PAD(l.finishers, WARP_SIZE)) {
+            ternary_decode_finisher<type, max_tokens>(p, l, share, finisher).run(share, sums);
+        }
+#if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+    } else if (l.bulk_copies) {
+        ternary_decode_load<type, ternary_bulk_copier>(p, l, share, weights, guess);
+#endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
     } else {
-        ternary_decode_server<type>(p, l, share, ring).run();
+        ternary_decode_load<type, ternary_chunk_copier<type>>(p, l, share, weights, guess);
     }
 #else
-    GGML_UNUSED_VARS(p, l);
+    GGML_UNUSED_VARS(both, l);
     NO_DEVICE_CODE;
 #endif // AMPERE_MMA_AVAILABLE
 }

@@ -15,10 +15,12 @@ bool ternary_overlap(const ggml_tensor * a, const ggml_tensor * b);
 // Everything but the matrices. `weights` is the first of them.
 bool ternary_describe(ternary_product & p, const ggml_tensor * weights, const ggml_tensor * x, const ggml_tensor * ids);
 
-bool ternary_add_matrix(ternary_product & p, const ggml_tensor * weights, const ggml_tensor * bias, const ggml_tensor * dst);
+bool ternary_add_matrix(ternary_product & p, const ggml_tensor * weights, const ggml_tensor * scale, const ggml_tensor * bias,
+                        const ggml_tensor * dst);
 
 // For a product of one matrix.
-bool ternary_add_gate(ternary_product & p, const ggml_tensor * gate, const ggml_tensor * bias, const ggml_tensor * glu);
+bool ternary_add_gate(ternary_product & p, const ggml_tensor * gate, const ggml_tensor * scale, const ggml_tensor * bias,
+                      const ggml_tensor * glu);
 
 bool ternary_add_norm(ternary_product & p, const ggml_tensor * weights, float eps);
 

@@ -64,13 +64,17 @@ struct ternary_base3 {
 
     TERNARY_DECODER uint32_t load_half(const uint8_t * bytes) { return ternary_pick_bytes<0x4140>(*(const uint16_t *) bytes, 0); }
 
+    TERNARY_DECODER word load_halves(const uint8_t * lo, const uint8_t * hi) { return { load_half(lo), load_half(hi) }; }
+
+    TERNARY_DECODER word load_tail(const uint8_t * bytes, const uint32_t q) { return { load_half(bytes), q }; }
+
     template <int alignment>
     TERNARY_DECODER word load(const uint8_t * bytes) {
         if constexpr (alignment == 4) {
             const uint32_t whole = *(const uint32_t *) bytes;
             return { ternary_pick_bytes<0x4140>(whole, 0), ternary_pick_bytes<0x4342>(whole, 0) };
         } else {
-            return { load_half(bytes), load_half(bytes + 2) };
+            return load_halves(bytes, bytes + 2);
         }
     }
 
@@ -89,9 +93,8 @@ struct ternary_base3 {
     // Digit n of each byte.
     TERNARY_DECODER uint32_t digits(const word w, const int n) { return prefixes(w, n + 1) - (n == 0 ? 0 : 3 * prefixes(w, n)); }
 
-    // Digit m of the two bytes at lo, and digit n of the two at hi.
-    TERNARY_DECODER uint32_t half_digits(const uint8_t * lo, const int m, const uint8_t * hi, const int n) {
-        const word w = { load_half(lo), load_half(hi) };
+    // Digit m of the first two bytes, and digit n of the other two.
+    TERNARY_DECODER uint32_t half_digits(const word w, const int m, const int n) {
         return high_bytes(w.lo * power(m + 1), w.hi * power(n + 1)) - 3 * high_bytes(w.lo * power(m), w.hi * power(n));
     }
 
@@ -104,11 +107,10 @@ struct ternary_base3 {
         split_pairs(pairs >> 16, lane, c, d);
     }
 
-    // The ten digits of two bytes in the same order. Digits n and n + 1 of the byte q fill the last word.
-    TERNARY_DECODER void tail_digits(const uint8_t * bytes, const uint32_t q, const int n, const int lane, uint32_t & a, uint32_t & b,
-                                     uint32_t & e) {
+    // The ten digits of a tail's two bytes in the same order. Digits n and n + 1 of its byte q fill the last word.
+    TERNARY_DECODER void tail_digits(const word w, const int n, const int lane, uint32_t & a, uint32_t & b, uint32_t & e) {
         uint32_t pairs;
-        pairs_and_last({ load_half(bytes), q }, 0, power(n) * (1 | 3 << 16), pairs, e);
+        pairs_and_last(w, 0, power(n) * (1 | 3 << 16), pairs, e);
         split_pairs(pairs, lane, a, b);
     }
 
@@ -150,9 +152,11 @@ struct ternary_bits2 {
 
     TERNARY_DECODER uint32_t load_half(const uint8_t * bytes) { return *(const uint16_t *) bytes; }
 
+    TERNARY_DECODER word load_halves(const uint8_t * lo, const uint8_t * hi) { return load_half(lo) | load_half(hi) << 16; }
+
     template <int alignment>
     TERNARY_DECODER word load(const uint8_t * bytes) {
-        return alignment == 4 ? *(const uint32_t *) bytes : load_half(bytes) | load_half(bytes + 2) << 16;
+        return alignment == 4 ? *(const uint32_t *) bytes : load_halves(bytes, bytes + 2);
     }
 
     TERNARY_DECODER int digit(const uint32_t q, const int n) { return q >> 2 * n & 3; }
@@ -164,7 +168,7 @@ struct ternary_bits2 {
 
     TERNARY_DECODER uint32_t digits(const word w, const int n) { return w >> 2 * n & 0x03030303; }
 
-    TERNARY_DECODER uint32_t half_digits(const uint8_t * lo, const int m, const uint8_t * hi, const int n) {
-        return ternary_pick_bytes<0x5410>(load_half(lo) >> 2 * m, load_half(hi) >> 2 * n) & 0x03030303;
+    TERNARY_DECODER uint32_t half_digits(const word w, const int m, const int n) {
+        return ternary_pick_bytes<0x7610>(w >> 2 * m, w >> 2 * n) & 0x03030303;
     }
 };

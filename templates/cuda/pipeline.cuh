@@ -16,18 +16,17 @@ static __device__ __forceinline__ uint32_t ternary_keep(const uint32_t value) {
     return __shfl_sync(0xFFFFFFFF, value, threadIdx.x % WARP_SIZE);
 }
 
+// The opposite: what is derived from this is recomputed at each call, and takes no register in between.
+static __device__ __forceinline__ uint32_t ternary_fresh_lane() {
+    uint32_t lane;
+    asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+    return lane;
+}
+
 // Tells ptxas that all lanes agree, which lets it use the uniform registers.
-static __device__ __forceinline__ uint32_t ternary_uniform(const uint32_t value) {
+template <typename T>
+static __device__ __forceinline__ T ternary_uniform(const T value) {
     return __shfl_sync(0xFFFFFFFF, value, 0);
-}
-
-static __device__ __forceinline__ void ternary_sync_threads(const int name, const int threads) {
-    asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
-}
-
-// Counts towards a ternary_sync_threads of other warps, without waiting.
-static __device__ __forceinline__ void ternary_signal_threads(const int name, const int threads) {
-    asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
 static __device__ __forceinline__ void ternary_barrier_init(const uint32_t barrier, const int arrivals) {
@@ -65,6 +64,43 @@ static __device__ __forceinline__ void ternary_barrier_wait(const uint32_t barri
         "r"(parity)
         : "memory");
 #endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+}
+
+static __device__ __forceinline__ void ternary_commit_copies() {
+    asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits for all of this thread's commits but the latest `pending`. Unlike llama.cpp's own, it keeps the compiler from reading early.
+template <int pending>
+static __device__ __forceinline__ void ternary_wait_for_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+// Bulk copies need Hopper or later. This orders ordinary accesses to shared memory before theirs, and before those of wgmma.
+static __device__ __forceinline__ void ternary_fence_async() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+static __device__ __forceinline__ void ternary_bulk_copy(const uint32_t dst, const void * src, const int bytes, const uint32_t barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(dst), "l"(src), "r"(bytes),
+                 "r"(barrier)
+                 : "memory");
+}
+
+// One arrival, once bulk copies of so many bytes have landed.
+static __device__ __forceinline__ void ternary_barrier_expect(const uint32_t barrier, const int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+static __device__ __forceinline__ void ternary_prefetch(const void * data) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
+}
+
+// c += a * b over 16 rows, 8 tokens and 32 weights, with unsigned a in two words for each of a thread's two rows, and signed b.
+static __device__ __forceinline__ void ternary_mma(int (&c)[4], const uint32_t * top, const uint32_t * bottom, const uint32_t * b) {
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+        : "r"(top[0]), "r"(bottom[0]), "r"(top[1]), "r"(bottom[1]), "r"(b[0]), "r"(b[1]));
 }
 
 // One warp's place in the ring. Barriers are named by their offset within a slot.

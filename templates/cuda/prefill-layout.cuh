@@ -5,11 +5,22 @@
 #include "pipeline.cuh"
 #include "prefill-operand.cuh"
 #include "product.cuh"
+#include "wgmma.cuh"
 
-constexpr int TERNARY_WARPGROUP       = 4 * WARP_SIZE;
 constexpr int TERNARY_PREFILL_PAIRS   = 64;                                    // in a tile
 constexpr int TERNARY_PREFILL_WORKERS = TERNARY_PREFILL_PAIRS * TERNARY_LANES; // threads
-constexpr int TERNARY_PREFILL_THREADS = TERNARY_PREFILL_WORKERS + 2 * TERNARY_WARPGROUP;
+
+// Warps. Only Hopper's code can hand their registers to the workers, so other GPUs have fewer. One more warp copies the activations.
+#ifdef TERNARY_WGMMA_AVAILABLE
+constexpr int TERNARY_PREFILL_LOADERS = 4;
+constexpr int TERNARY_PREFILL_STORERS = 3;
+#else
+constexpr int TERNARY_PREFILL_LOADERS = 2;
+constexpr int TERNARY_PREFILL_STORERS = 1;
+#endif // TERNARY_WGMMA_AVAILABLE
+constexpr int TERNARY_PREFILL_THREADS = TERNARY_PREFILL_WORKERS + (TERNARY_PREFILL_LOADERS + TERNARY_PREFILL_STORERS + 1) * WARP_SIZE;
+
+constexpr int TERNARY_PREFILL_MAX_STAGES = 8;
 
 // A tile is a tile of rows and a batch of tokens. Batches vary fastest, so that weights are fetched in one wave only.
 struct ternary_prefill_grid {
@@ -19,13 +30,21 @@ struct ternary_prefill_grid {
     int   whole_tiles;         // each later tile is `splits` jobs
     uint3 splits;              // for fastdiv
     int   jobs;
+    bool  staged; // tiles go to dst by way of shared memory
+    int   stages;
 
-    const void * operands;
+    const char * operands;
     float2 *     parts; // of split tiles
 
-    // With experts, the device makes the batches and `batches` is only a bound. Rows then vary fastest.
-    const int * batch_experts; // negative after the last batch
+    // With experts, the device makes the batches and `batches` and `jobs` are only bounds. Rows then vary fastest.
+    const int * batch_count;
+    const int * batch_experts;
     const int * batch_columns; // for each token of each batch
+
+    __device__ int count_jobs() const { return ternary_uniform(batch_count ? *batch_count * row_tiles.z : jobs); }
+
+    // A CUDA block's last tile has nothing to overlap with, and its workers write it soonest themselves.
+    __device__ bool is_staged(const int index, const int job_count) const { return staged && index + int(gridDim.x) < job_count; }
 };
 
 // Blocks `begin` to `end` - 1 of one tile.
@@ -53,20 +72,22 @@ struct ternary_prefill_job {
         return { p, matrix, (row_tile - p.matrices[matrix].first_part) * TERNARY_PREFILL_PAIRS + index };
     }
 
-    __device__ bool exists(const ternary_product & p, const ternary_prefill_grid & grid) const {
-        return !p.ids || grid.batch_experts[batch] >= 0;
-    }
-
     __device__ int64_t weights_offset(const ternary_product & p, const ternary_prefill_grid & grid) const {
         return p.ids ? grid.batch_experts[batch] * p.weight_strides[0]
                      : p.channel_weights(ternary_keep(fastdiv(batch, grid.batches_per_channel)));
     }
 
-    // Those of a worker's accumulators from `first` on.
+    // From the batch's token `first` on.
     __device__ ternary_columns dense_columns(const ternary_product & p, const ternary_prefill_grid & grid, const int first) const {
         const uint2 at    = fast_div_modulo(batch, grid.batches_per_channel);
-        const int   token = at.y * width + 2 * (threadIdx.x % TERNARY_LANES) + ternary_columns::offset(first);
+        const int   token = at.y * width + first;
         return { int(at.x) * p.tokens + token, p.tokens - token };
+    }
+
+    // Negative if the batch has no such token.
+    __device__ int column(const ternary_product & p, const ternary_prefill_grid & grid, const int token) const {
+        const ternary_columns dense = dense_columns(p, grid, token);
+        return p.ids ? grid.batch_columns[batch * width + token] : dense.has(0) ? dense.first : -1;
     }
 };
 
@@ -97,18 +118,21 @@ template <ggml_type type, int width>
 struct alignas(1024) ternary_prefill_stage {
     static constexpr int pitch = ternary_row_pitch(ternary_format<type>::bytes);
 
-    ternary_operand<type, width> operand;
+    uint8_t operand[ternary_operand_layout<type>{ width }.bytes()];
     alignas(128) uint8_t rows[2][TERNARY_PREFILL_PAIRS][pitch];
     uint64_t loaded;
     uint64_t consumed;
 };
 
-template <ggml_type type, int width>
-struct ternary_prefill_shared {
-    using stage = ternary_prefill_stage<type, width>;
+// A finished tile on its way to dst. The padding spreads a worker's tokens over the banks.
+template <int width>
+struct ternary_staged_tile {
+    static constexpr int pitch = (2 * TERNARY_PREFILL_PAIRS + 4) * sizeof(float);
 
-    static constexpr int stages = std::min<int>(8, 200 * 1024 / sizeof(stage));
-
-    stage    ring[stages];
-    uint32_t preset_factors[8][2][8][4]; // a wgmma operand of 64 rows, in pieces of 8 rows and 16 bytes
+    uint64_t filled;
+    uint64_t emptied;
+    uint8_t  values[width][pitch];
 };
+
+// Shared memory holds the stages, then a wgmma operand of 64 rows in pieces of 8 rows and 16 bytes, then perhaps a staged tile.
+constexpr int TERNARY_PRESET_FACTORS_BYTES = 64 * 32;

@@ -5,7 +5,7 @@
 #include "prefill-layout.cuh"
 #include "wgmma.cuh"
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#ifdef AMPERE_MMA_AVAILABLE
 
 // Four lanes copy a row. A thread's rows are a multiple of 8 apart, so they have the same skew.
 template <ggml_type type, int width>
@@ -15,23 +15,22 @@ static __device__ __forceinline__ void ternary_prefill_load_weights(const ternar
     using stage  = ternary_prefill_stage<type, width>;
 
     constexpr int lanes          = 4;
-    constexpr int pairs_per_pass = TERNARY_WARPGROUP / 2 / lanes;
+    constexpr int side_threads   = TERNARY_PREFILL_LOADERS * WARP_SIZE / 2;
+    constexpr int pairs_per_pass = side_threads / lanes;
     constexpr int passes         = TERNARY_PREFILL_PAIRS / pairs_per_pass;
 
-    const int      side  = thread / (TERNARY_WARPGROUP / 2);
+    const int      side  = thread / side_threads;
     const int      first = thread % lanes * TERNARY_CHUNK;
-    const uint32_t dst   = offsetof(stage, rows) + (side * TERNARY_PREFILL_PAIRS + thread / lanes % pairs_per_pass) * stage::pitch + first;
+    const int      own   = thread / lanes % pairs_per_pass;
+    const uint32_t dst   = offsetof(stage, rows) + (side * TERNARY_PREFILL_PAIRS + own) * stage::pitch + first;
 
     if (!p.constant_weights || p.ids) {
         ggml_cuda_pdl_sync();
     }
 
-    for (int index = blockIdx.x; index < grid.jobs; index += gridDim.x) {
+    for (int index = blockIdx.x, jobs = grid.count_jobs(); index < jobs; index += gridDim.x) {
         const ternary_prefill_job<width> job(p, grid, index);
-        if (!job.exists(p, grid)) {
-            break;
-        }
-        const ternary_pair pair = job.pair(p, thread / lanes % pairs_per_pass);
+        const ternary_pair               pair = job.pair(p, own);
 
         // A pass beyond the last row repeats the first, which is cheaper than a check in every step.
         const int rows_left = pair.matrix.rows - pair.row_of(side);
@@ -66,33 +65,57 @@ static __device__ __forceinline__ void ternary_prefill_load_weights(const ternar
     cp_async_wait_all();
 }
 
+#ifdef TERNARY_WGMMA_AVAILABLE
+constexpr int TERNARY_OPERAND_ARRIVALS = 1;
+
+static __device__ __forceinline__ void ternary_copy_operand(const uint32_t dst, const char * src, const int bytes, const uint32_t barrier) {
+    if (ternary_elect()) {
+        ternary_fence_async(); // or the copy overtakes reads of the stage that are still queued
+        if (bytes > 0) {
+            ternary_bulk_copy(dst, src, bytes, barrier);
+        }
+        ternary_barrier_expect(barrier, bytes);
+    }
+}
+#else
+constexpr int TERNARY_OPERAND_ARRIVALS = WARP_SIZE;
+
+static __device__ __forceinline__ void ternary_copy_operand(const uint32_t dst, const char * src, const int bytes, const uint32_t barrier) {
+    const int first = threadIdx.x % WARP_SIZE * TERNARY_CHUNK;
+#pragma unroll
+    for (int offset = 0; offset < bytes; offset += WARP_SIZE * TERNARY_CHUNK) {
+        if (offset + WARP_SIZE * TERNARY_CHUNK <= bytes || first < bytes - offset) {
+            cp_async_cg_16<0>(dst + first + offset, src + first + offset);
+        }
+    }
+    ternary_barrier_arrive_after_copies(barrier);
+}
+#endif // TERNARY_WGMMA_AVAILABLE
+
 template <ggml_type type, int width>
-static __device__ __forceinline__ void ternary_prefill_load_activations(const ternary_product & p, const ternary_prefill_grid & grid,
-                                                                        ternary_ring ring) {
-    using operand = ternary_operand<type, width>;
-    using stage   = ternary_prefill_stage<type, width>;
+static __device__
+__forceinline__ void ternary_prefill_load_activations(const ternary_product & p, const ternary_prefill_grid & grid, ternary_ring ring) {
+    using stage = ternary_prefill_stage<type, width>;
+
+    constexpr int bytes = sizeof(stage::operand);
 
     ggml_cuda_pdl_sync();
 
-    for (int index = blockIdx.x; index < grid.jobs; index += gridDim.x) {
+    for (int index = blockIdx.x, jobs = grid.count_jobs(); index < jobs; index += gridDim.x) {
         const ternary_prefill_job<width> job(p, grid, index);
-        if (!job.exists(p, grid)) {
-            break;
-        }
+
         ring.wait_for_last_round(offsetof(stage, consumed));
-        ring.arrive_once_for_warp(offsetof(stage, loaded));
+        ternary_copy_operand(ring.slot, nullptr, 0, ring.slot + offsetof(stage, loaded));
         ring.advance();
 
-        const operand * src = (const operand *) grid.operands + int64_t(job.batch) * p.blocks + job.begin;
+        const char * src = grid.operands + (int64_t(job.batch) * p.blocks + job.begin) * bytes;
 #pragma unroll 1
-        for (int step = job.begin; step < job.end; ++step, ++src, ring.advance()) {
+        for (int step = job.begin; step < job.end; ++step, src += bytes, ring.advance()) {
             ring.wait_for_last_round(offsetof(stage, consumed));
-            if (ternary_elect()) {
-                ternary_fence_async(); // or the copy overtakes reads of the stage that are still queued
-                ternary_bulk_copy(ring.slot, src, sizeof(operand), ring.slot + offsetof(stage, loaded));
-            }
+            ternary_copy_operand(ring.slot, src, bytes, ring.slot + offsetof(stage, loaded));
         }
     }
+    cp_async_wait_all();
 }
 
-#endif // __CUDA_ARCH_FEAT_SM90_ALL
+#endif // AMPERE_MMA_AVAILABLE

@@ -1,74 +1,72 @@
 #include "prefill.cuh"
-#include "prefill-tiles.cuh"
+#include "prefill-plan.cuh"
+#include "prefill-quantize.cuh"
 #include "routing.cuh"
-#include "tiles.cuh"
 
 #include <mutex>
 
-struct ternary_prefill_plan {
-    int     width;
-    int     batches;
-    int     whole_tiles;
-    int     splits;
-    int64_t cycles;
-};
-
-// The tiles of a last, partial wave may be split along k, so that they fill the GPU.
-static ternary_prefill_plan ternary_plan_dense(const ternary_product & p, const int row_tiles, const int sms, const int width) {
-    const int     batches = (p.tokens + width - 1) / width * p.channels;
-    const int     tiles   = row_tiles * batches;
-    const int     rest    = tiles % sms;
-    const int64_t whole   = ternary_prefill_job_cycles(width, p.blocks);
-
-    ternary_prefill_plan best = { width, batches, tiles, 1, (tiles + sms - 1) / sms * whole };
-    for (int splits = 2; splits <= std::min(p.blocks, TERNARY_PREFILL_MAX_SPLITS) && rest > 0 && rest * splits <= sms; ++splits) {
-        const int64_t part   = ternary_prefill_job_cycles(width, (p.blocks + splits - 1) / splits);
-        const int64_t cycles = tiles / sms * whole + part + ternary_prefill_split_cycles(width);
-        if (cycles < best.cycles) {
-            best = { width, batches, tiles - rest, splits, cycles };
-        }
-    }
-    return best;
+// The architecture list cannot tell sm_90a from sm_90, so this asks for the bounds of the code that the driver has loaded.
+template <ggml_type type, int width>
+static int ternary_prefill_threads(const int device) {
+    static std::once_flag asked[GGML_CUDA_MAX_DEVICES];
+    static int            threads[GGML_CUDA_MAX_DEVICES];
+    std::call_once(asked[device], [&] {
+        constexpr auto     kernel = ternary_prefill<type, width>;
+        cudaFuncAttributes attributes;
+        ternary_take_shared_memory(kernel, device);
+        CUDA_CHECK(cudaFuncGetAttributes(&attributes, kernel));
+        threads[device] = attributes.maxThreadsPerBlock;
+    });
+    return threads[device];
 }
 
-// The host never learns the routing. It makes room for the worst, and picks the width for counts that spread around their mean.
-static ternary_prefill_plan ternary_plan_routed(const ternary_product & p, const int row_tiles, const int width) {
-    const int experts = std::min(p.experts, p.channels);
-    const int batches = experts + (p.channels - experts) / width;
+// The stages that fit into shared memory beside `other_bytes`.
+template <ggml_type type, int width>
+static int ternary_prefill_stages(const int device, const int other_bytes) {
+    const int bytes = int(ggml_cuda_info().devices[device].smpbo) - TERNARY_PRESET_FACTORS_BYTES - other_bytes;
+    return std::min(TERNARY_PREFILL_MAX_STAGES, bytes / int(sizeof(ternary_prefill_stage<type, width>)));
+}
 
-    int64_t expected = 0;
-    for (int eighths = 4; eighths <= 12; ++eighths) {
-        expected += (int64_t(p.channels) * eighths / 8 / experts + width) / width;
-    }
-    return { width, batches, row_tiles * batches, 1, expected * ternary_prefill_job_cycles(width, p.blocks) };
+template <ggml_type type>
+static void ternary_launch_quantize(ggml_backend_cuda_context & ctx, const ternary_product & p, const int width, const int * places,
+                                    char * operands) {
+    const int copies  = p.ids && p.x_strides[0] == 0 && p.ne2.z <= WARP_SIZE ? p.ne2.z : 1;
+    const int columns = p.tokens * p.channels / copies;
+
+    // A few columns are done soonest with a warp for each block, and many if they are all on the GPU at once.
+    const bool few   = columns <= ggml_cuda_info().devices[ctx.device].nsm;
+    const int  batch = TERNARY_QUANTIZE_BATCH / ternary_format<type>::weights;
+    const int  warps =
+        few ? std::min(p.blocks, TERNARY_QUANTIZE_WARPS) : std::min((p.blocks + batch - 1) / batch, TERNARY_QUANTIZE_WARPS / 2);
+
+    const ternary_quantize_grid grid = { init_fastdiv_values(p.tokens), init_fastdiv_values(width), copies, places, operands };
+    ggml_cuda_kernel_launch(ternary_quantize<type>,
+                            ggml_cuda_kernel_launch_params(columns, warps * WARP_SIZE, p.blocks * sizeof(uint2), ctx.stream()), p, grid);
 }
 
 template <ggml_type type, int width>
 static void ternary_launch_prefill(ggml_backend_cuda_context & ctx, const ternary_product & p, const int row_tiles,
                                    const ternary_prefill_plan & plan) {
-    using operand = ternary_operand<type, width>;
-    using launch  = ggml_cuda_kernel_launch_params;
+    using stage  = ternary_prefill_stage<type, width>;
+    using launch = ggml_cuda_kernel_launch_params;
 
-    const int sms         = ggml_cuda_info().devices[ctx.device].nsm;
-    const int columns     = p.tokens * p.channels;
+    const auto & device = ggml_cuda_info().devices[ctx.device];
+
     const int split_tiles = row_tiles * plan.batches - plan.whole_tiles;
 
-    ggml_cuda_pool_alloc<operand> operands(ctx.pool(), size_t(plan.batches) * p.blocks);
-    ggml_cuda_pool_alloc<float2>  parts(ctx.pool());
-    ggml_cuda_pool_alloc<int>     tables(ctx.pool());
+    ggml_cuda_pool_alloc<char>   operands(ctx.pool(), size_t(plan.batches) * p.blocks * sizeof(stage::operand));
+    ggml_cuda_pool_alloc<float2> parts(ctx.pool());
+    ggml_cuda_pool_alloc<int>    tables(ctx.pool());
 
     ternary_routes routes = {};
     if (p.ids) {
-        routes.batch_columns = tables.alloc(plan.batches * (width + 1) + columns);
+        routes.batch_columns = tables.alloc(plan.batches * (width + 1) + p.channels + 1);
         routes.batch_experts = routes.batch_columns + plan.batches * width;
         routes.places        = routes.batch_experts + plan.batches;
-        ggml_cuda_kernel_launch(ternary_route, launch(1, TERNARY_ROUTING_THREADS, 0, ctx.stream()), p, routes, plan.batches, width);
+        routes.batch_count   = routes.places + p.channels;
+        ggml_cuda_kernel_launch(ternary_route, launch(1, TERNARY_ROUTING_THREADS, 0, ctx.stream()), p, routes, width);
     }
-
-    const int  quantize_warps = std::min(p.blocks, TERNARY_QUANTIZE_WARPS);
-    const dim3 quantize_grid(columns, (p.blocks + quantize_warps - 1) / quantize_warps);
-    ggml_cuda_kernel_launch(ternary_quantize<type, width>, launch(quantize_grid, quantize_warps * WARP_SIZE, 0, ctx.stream()), p,
-                            init_fastdiv_values(p.tokens), routes.places, operands.get());
+    ternary_launch_quantize<type>(ctx, p, width, routes.places, operands.get());
 
     ternary_prefill_grid grid;
     grid.row_tiles           = init_fastdiv_values(row_tiles);
@@ -79,13 +77,25 @@ static void ternary_launch_prefill(ggml_backend_cuda_context & ctx, const ternar
     grid.jobs                = plan.whole_tiles + split_tiles * plan.splits;
     grid.operands            = operands.get();
     grid.parts               = split_tiles ? parts.alloc(split_tiles * plan.splits * width * TERNARY_PREFILL_PAIRS) : nullptr;
+    grid.batch_count         = routes.batch_count;
     grid.batch_experts       = routes.batch_experts;
     grid.batch_columns       = routes.batch_columns;
 
-    constexpr size_t shared_bytes = sizeof(ternary_prefill_shared<type, width>);
-    CUDA_SET_SHARED_MEMORY_LIMIT((ternary_prefill<type, width>), shared_bytes);
-    ggml_cuda_kernel_launch(ternary_prefill<type, width>,
-                            launch(std::min(grid.jobs, sms), TERNARY_PREFILL_THREADS, shared_bytes, ctx.stream()), p, grid);
+    // Tiles are staged if they can be written 16 bytes at a time, and if the ring then still has three stages.
+    constexpr int tile_bytes = sizeof(ternary_staged_tile<width>);
+    const auto    in_chunks  = [](const ternary_matrix & m) { return (uintptr_t(m.dst) | m.rows * sizeof(float)) % sizeof(float4) == 0; };
+
+    grid.staged = grid.jobs > device.nsm && std::all_of(p.matrices, p.matrices + p.matrix_count, in_chunks) &&
+                  ternary_prefill_stages<type, width>(ctx.device, tile_bytes) >= 3;
+    grid.stages = ternary_prefill_stages<type, width>(ctx.device, grid.staged ? tile_bytes : 0);
+
+    // A long ring carries the loaders across the start of a job. With one job, it only delays the first activations.
+    grid.stages = grid.jobs > device.nsm ? grid.stages : std::min(grid.stages, TERNARY_PREFILL_MAX_STAGES / 2);
+
+    const int shared_bytes = grid.stages * sizeof(stage) + TERNARY_PRESET_FACTORS_BYTES + (grid.staged ? tile_bytes : 0);
+    const int threads      = ternary_prefill_threads<type, width>(ctx.device);
+    ggml_cuda_kernel_launch(ternary_prefill<type, width>, launch(std::min(grid.jobs, device.nsm), threads, shared_bytes, ctx.stream()), p,
+                            grid);
 
     if (split_tiles) {
         ggml_cuda_kernel_launch(ternary_sum_splits<width>, launch(dim3(split_tiles, width / 8), TERNARY_PREFILL_WORKERS, 0, ctx.stream()),
@@ -95,34 +105,24 @@ static void ternary_launch_prefill(ggml_backend_cuda_context & ctx, const ternar
 
 template <ggml_type type, int... widths>
 static bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product & p, std::integer_sequence<int, widths...>) {
-    const int sms       = ggml_cuda_info().devices[ctx.device].nsm;
-    const int row_tiles = p.number_tiles(TERNARY_PREFILL_PAIRS);
+    const ternary_prefill_tiles   spec    = ternary_get_prefill_tiles(ternary_loaded_arch());
+    const ternary_prefill_planner planner = { p, spec, p.number_tiles(TERNARY_PREFILL_PAIRS), ggml_cuda_info().devices[ctx.device].nsm };
 
     const ternary_prefill_plan plan =
-        std::min({ (p.ids ? ternary_plan_routed(p, row_tiles, widths) : ternary_plan_dense(p, row_tiles, sms, widths))... },
+        std::min({ planner.plan(widths, spec.tokens.has(widths) && ternary_prefill_stages<type, widths>(ctx.device, 0) >= 2)... },
                  [](const ternary_prefill_plan & a, const ternary_prefill_plan & b) { return a.cycles < b.cycles; });
-
-    ((plan.width == widths ? ternary_launch_prefill<type, widths>(ctx, p, row_tiles, plan) : void()), ...);
+    if (plan.cycles == INT64_MAX) {
+        return false;
+    }
+    ((plan.width == widths ? ternary_launch_prefill<type, widths>(ctx, p, planner.row_tiles, plan) : void()), ...);
     return true;
-}
-
-// The architecture list cannot tell sm_90a from sm_90, so ask for the code that the driver has loaded: a stub has no shared memory.
-static bool ternary_prefill_is_loaded(const int device) {
-    static std::once_flag asked[GGML_CUDA_MAX_DEVICES];
-    static bool           loaded[GGML_CUDA_MAX_DEVICES];
-    std::call_once(asked[device], [&] {
-        cudaFuncAttributes attributes;
-        CUDA_CHECK(cudaFuncGetAttributes(&attributes, ternary_route));
-        loaded[device] = attributes.sharedSizeBytes > 0;
-    });
-    return loaded[device];
 }
 
 bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product product) {
 #ifdef GGML_CUDA_FORCE_CUBLAS
     const bool usable = false;
 #else
-    const bool usable = ternary_prefill_is_loaded(ctx.device);
+    const bool usable = product.blocks <= TERNARY_QUANTIZE_MAX_BLOCKS;
 #endif // GGML_CUDA_FORCE_CUBLAS
 
     const bool biased = product.matrices[0].bias || product.gate_bias;
@@ -130,6 +130,6 @@ bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product pro
         return false;
     }
     return ternary_with_type(product.type, [&](const auto type) {
-        return ternary_launch_prefill<decltype(type)::value>(ctx, product, ternary_prefill_widths{});
+        return ternary_launch_prefill<decltype(type)::value>(ctx, product, ternary_prefill_tokens{});
     });
 }

@@ -17,10 +17,19 @@
 
 constexpr int TERNARY_MAX_MATRICES = 3;
 
+// Lets a kernel have all of an SM's shared memory. An SM that has to change its split with L1 first waits for the CUDA blocks on it,
+// so kernels that are to overlap all ask for this.
+template <typename kernel_t>
+static void ternary_take_shared_memory(const kernel_t kernel, const int device) {
+    CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, ggml_cuda_info().devices[device].smpbo));
+    CUDA_CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
+}
+
 struct ternary_matrix {
     const char *  weights;
-    const float * bias; // or null
-    float *       dst;  // contiguous
+    const float * scale; // of the whole matrix, or null; constant
+    const float * bias;  // or null
+    float *       dst;   // contiguous
     int           rows;
     int           bias_stride; // between columns; 0 if one serves them all
     int           first_part;  // INT_MAX if the matrix is absent
@@ -40,15 +49,16 @@ struct ternary_glu {
     }
 };
 
-// dst = weights * x + bias for each matrix, or glu(gate * x + gate_bias, weights * x + bias) for a single one.
+// dst = scale * weights * x + bias for each matrix, or the GLU of that for a gate and for a single matrix.
 struct ternary_product {
     ternary_matrix matrices[TERNARY_MAX_MATRICES];
     int            blocks; // in a row
     int            row_bytes;
     bool           constant_weights; // no kernel writes them, so they can be read before the previous one has ended
 
-    const char *  gate;      // or null
-    const float * gate_bias; // or null
+    const char *  gate;       // or null
+    const float * gate_scale; // or null
+    const float * gate_bias;  // or null
     ternary_glu   glu;
 
     const float * x;
@@ -72,8 +82,8 @@ struct ternary_product {
     ggml_type           type;
     int                 matrix_count;
     const ggml_tensor * x_tensor;
-    bool                overwrites_x;   // the allocator may put the result of fused nodes where their input was
-    bool                follows_decode; // the previous kernel is probably the decode kernel for one token
+    bool                overwrites_x;    // the allocator may put the result of fused nodes where their input was
+    bool                follows_product; // the previous kernel is probably one of these
 
     int pairs_of(const ternary_matrix & matrix) const { return gate ? matrix.rows : (matrix.rows + 1) / 2; }
 
@@ -100,7 +110,7 @@ struct ternary_product {
     }
 
     // Negative for a slot that is skipped, and whose result is zero.
-    __device__ int channel_expert(const int channel) const {
+    __device__ const int32_t & channel_expert(const int channel) const {
         const uint2 i = fast_div_modulo(channel, ne2);
         return ids[i.x * ids_stride + i.y];
     }
@@ -143,6 +153,19 @@ struct ternary_pair {
 
     __device__ const char * weights(const int side) const {
         return (p.gate && side ? p.gate : matrix.weights) + int64_t(row_of(side)) * p.row_bytes;
+    }
+
+    __device__ float * dst(const int column) const { return matrix.dst + int64_t(column) * matrix.rows + row; }
+
+    // Or null.
+    __device__ const float * bias(const int side, const int column) const {
+        const float * data = p.gate && side ? p.gate_bias : matrix.bias;
+        return data ? data + int64_t(column) * matrix.bias_stride + row_of(side) : nullptr;
+    }
+
+    __device__ float2 scales() const {
+        const float * second = p.gate ? p.gate_scale : matrix.scale;
+        return { matrix.scale ? *matrix.scale : 1.0f, second ? *second : 1.0f };
     }
 
     template <int count, typename columns_t>
@@ -193,4 +216,5 @@ struct ternary_pair {
 };
 
 // A launcher returns false, having launched nothing, if the device, the build or the product does not suit its kernel.
-bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product product);
+// A shared expert must have the type and shape of the routed ones, and one token.
+bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product product, const ternary_product * shared_expert = nullptr);

@@ -7,23 +7,23 @@
 constexpr int TERNARY_ROUTING_THREADS = 1024; // and so the most experts
 
 struct ternary_routes {
-    int * batch_experts; // negative after the last batch
+    int * batch_count;
+    int * batch_experts;
     int * batch_columns; // for each token of each batch; negative where an expert has run out of them
     int * places;        // of each column in batch_columns
 };
 
 // The order within an expert varies from run to run. Results do not, since no column's sum depends on its neighbours.
 __launch_bounds__(TERNARY_ROUTING_THREADS)
-static __global__ void ternary_route(const TERNARY_GRID_CONSTANT ternary_product p, const ternary_routes routes, const int batches,
-                                     const int width) {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+static __global__ void ternary_route(const TERNARY_GRID_CONSTANT ternary_product p, const ternary_routes routes, const int width) {
+#ifdef AMPERE_MMA_AVAILABLE
     __shared__ int counts[TERNARY_ROUTING_THREADS];
     __shared__ int warp_batches[TERNARY_ROUTING_THREADS / WARP_SIZE];
 
-    ggml_cuda_pdl_lc();
     counts[threadIdx.x] = 0;
     __syncthreads();
     ggml_cuda_pdl_sync();
+    ggml_cuda_pdl_lc(); // only now, so that ternary_quantize can read the activations while this kernel runs
 
     // A skipped slot goes with the first expert, and ternary_quantize gives it a scale of zero.
 #pragma unroll 4
@@ -48,8 +48,9 @@ static __global__ void ternary_route(const TERNARY_GRID_CONSTANT ternary_product
     for (int batch = end - own; batch < end; ++batch) {
         routes.batch_experts[batch] = threadIdx.x;
     }
-    for (int batch = warp_reduce_sum(warp_batches[lane]) + threadIdx.x; batch < batches; batch += TERNARY_ROUTING_THREADS) {
-        routes.batch_experts[batch] = -1;
+    const int batches = warp_reduce_sum(warp_batches[lane]);
+    if (threadIdx.x == 0) {
+        *routes.batch_count = batches;
     }
     for (int place = threadIdx.x; place < batches * width; place += TERNARY_ROUTING_THREADS) {
         routes.batch_columns[place] = -1;
@@ -64,7 +65,7 @@ static __global__ void ternary_route(const TERNARY_GRID_CONSTANT ternary_product
         routes.batch_columns[place] = column;
     }
 #else
-    GGML_UNUSED_VARS(p, routes, batches, width);
+    GGML_UNUSED_VARS(p, routes, width);
     NO_DEVICE_CODE;
-#endif // __CUDA_ARCH_FEAT_SM90_ALL
+#endif // AMPERE_MMA_AVAILABLE
 }

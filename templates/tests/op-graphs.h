@@ -10,7 +10,7 @@ struct test_ternary_get_rows : public test_ternary {
     const int64_t channels;
 
     test_ternary_get_rows(const ternary_type & ternary, int64_t m, int64_t k, int64_t channels)
-        : test_ternary(ternary), m(m), k(k), channels(channels) {}
+        : test_ternary(ternary), m(m), k(row_length(k)), channels(channels) {}
 
     std::string vars() override { return VARS_TO_STR4(type, m, k, channels); }
 
@@ -35,7 +35,8 @@ struct test_ternary_mul_mat : public test_ternary {
     int64_t offset_a = 0; // in blocks
     int64_t offset_b = 0; // in floats
 
-    test_ternary_mul_mat(const ternary_type & ternary, int64_t m, int64_t n, int64_t k) : test_ternary(ternary), m(m), n(n), k(k) {
+    test_ternary_mul_mat(const ternary_type & ternary, int64_t m, int64_t n, int64_t k)
+        : test_ternary(ternary), m(m), n(n), k(row_length(k)) {
         inputs = m * n < 128 ? TERNARY_EXACT : TERNARY_RANDOM;
     }
 
@@ -52,6 +53,36 @@ struct test_ternary_mul_mat : public test_ternary {
             b = ggml_view_4d(ctx, b, k, n, b->ne[2], b->ne[3] - 1, b->nb[1], b->nb[2], b->nb[3], offset_b * b->nb[0]);
         }
         return ggml_mul_mat(ctx, a, b);
+    }
+};
+
+// A token alone and in batches of 2 to 9, which take different kernels. Speculative decoding needs them to agree within rounding.
+struct test_ternary_batch_sizes : public test_ternary {
+    const int64_t m;
+    const int64_t k;
+
+    test_ternary_batch_sizes(const ternary_type & ternary, int64_t m, int64_t k) : test_ternary(ternary), m(m), k(row_length(k)) {
+        inputs = TERNARY_EXACT;
+    }
+
+    std::string vars() override { return VARS_TO_STR3(type, m, k); }
+
+    std::string op_desc(ggml_tensor *) override { return "MUL_MAT_CHAIN"; }
+
+    bool run_whole_graph() override { return true; }
+
+    // Each result is then within 1e-3 of the CPU's, and so within twice that of the others.
+    double max_nmse_err() override { return 1e-6; }
+
+    ggml_tensor * build(ggml_context * ctx, ggml_context * ctx_weights) override {
+        ggml_tensor * a   = ggml_new_tensor_2d(ctx_weights, type, k, m);
+        ggml_tensor * b   = new_activations(ctx, k, 9);
+        ggml_tensor * all = nullptr;
+        for (int n = 1; n <= 9; n++) {
+            ggml_tensor * y = ggml_mul_mat(ctx, a, ggml_view_2d(ctx, b, k, n, b->nb[1], 0));
+            all             = all ? ggml_concat(ctx, all, y, 1) : y;
+        }
+        return all;
     }
 };
 
@@ -72,7 +103,7 @@ struct test_ternary_mul_mat_id : public test_ternary {
     const int64_t k;
 
     test_ternary_mul_mat_id(const ternary_type & ternary, int64_t n_mats, int64_t n_used, bool broadcast, int64_t m, int64_t n, int64_t k)
-        : test_ternary(ternary), n_mats(n_mats), n_used(n_used), broadcast(broadcast), m(m), n(n), k(k) {
+        : test_ternary(ternary), n_mats(n_mats), n_used(n_used), broadcast(broadcast), m(m), n(n), k(row_length(k)) {
         inputs = m * n < 128 ? TERNARY_EXACT : TERNARY_RANDOM;
     }
 
@@ -96,7 +127,7 @@ struct test_ternary_mul_mat_add : public test_ternary {
 
     test_ternary_mul_mat_add(const ternary_type & ternary, int64_t m, int64_t n, int64_t k, int64_t channels_a, int64_t channels_b,
                              bool one_row)
-        : test_ternary(ternary), m(m), n(n), k(k), channels_a(channels_a), channels_b(channels_b), one_row(one_row) {
+        : test_ternary(ternary), m(m), n(n), k(row_length(k)), channels_a(channels_a), channels_b(channels_b), one_row(one_row) {
         inputs = TERNARY_EXACT;
     }
 
@@ -125,15 +156,16 @@ struct test_ternary_mul_mat_glu : public test_ternary {
 
     int64_t channels = 1;
     int64_t n_mats   = 0; // experts, of which two are used; none for dense matrices
+    bool    scaled   = false;
 
     test_ternary_mul_mat_glu(const ternary_type & ternary, ggml_glu_op glu_op, int64_t m, int64_t n, int64_t k, bool bias)
-        : test_ternary(ternary), glu_op(glu_op), m(m), n(n), k(k), bias(bias) {
+        : test_ternary(ternary), glu_op(glu_op), m(m), n(n), k(row_length(k)), bias(bias) {
         inputs = TERNARY_EXACT;
     }
 
     std::string vars() override {
         const std::string glu = ggml_glu_op_name(glu_op);
-        return VARS_TO_STR8(type, glu, m, n, k, bias, channels, n_mats);
+        return VARS_TO_STR9(type, glu, m, n, k, bias, channels, n_mats, scaled);
     }
 
     std::string op_desc(ggml_tensor *) override { return "MUL_MAT_GLU"; }
@@ -150,6 +182,7 @@ struct test_ternary_mul_mat_glu : public test_ternary {
                 return bias ? ggml_add_id(ctx, y, ggml_new_tensor_2d(ctx_weights, GGML_TYPE_F32, m, n_mats), ids) : y;
             }
             ggml_tensor * y = ggml_mul_mat(ctx, ggml_new_tensor_3d(ctx_weights, type, k, m, channels), b);
+            y               = scaled ? with_scale(ctx, ctx_weights, y) : y;
             return bias ? ggml_add(ctx, y, ggml_new_tensor_3d(ctx_weights, GGML_TYPE_F32, m, 1, channels)) : y;
         };
         ggml_tensor * gate = project();
@@ -172,18 +205,16 @@ struct test_ternary_projections : public test_ternary {
     const bool    norm;
     const bool    bias;
 
+    bool scaled       = false;
     bool input_reused = false; // a later node reads the norm's result, so a fused kernel must not skip writing it
 
     test_ternary_projections(const ternary_type & ternary, int count, int64_t m, int64_t n, int64_t k, bool norm, bool bias)
-        : test_ternary(ternary), count(count), m(m), n(n), k(k), norm(norm), bias(bias) {}
+        : test_ternary(ternary), count(count), m(m), n(n), k(row_length(k)), norm(norm), bias(bias) {}
 
-    std::string vars() override { return VARS_TO_STR9(type, count, m, n, k, norm, bias, input_reused, input_watched); }
+    std::string vars() override { return VARS_TO_STR10(type, count, m, n, k, norm, bias, scaled, input_reused, input_watched); }
 
     // llama-imatrix ends a graph at a product, and then reads the product's input.
-    bool                       input_watched = false;
-    std::vector<ggml_tensor *> watched;
-
-    std::vector<ggml_tensor *> fusion_test_nodes() override { return watched; }
+    bool input_watched = false;
 
     std::string op_desc(ggml_tensor *) override { return "MUL_MAT_CHAIN"; }
 
@@ -200,6 +231,7 @@ struct test_ternary_projections : public test_ternary {
         std::vector<ggml_tensor *> results;
         for (int i = 0; i < count; i++) {
             ggml_tensor * y = ggml_mul_mat(ctx, ggml_new_tensor_2d(ctx_weights, type, k, m >> i), x);
+            y               = scaled ? with_scale(ctx, ctx_weights, y) : y;
             results.push_back(bias ? ggml_add(ctx, y, ggml_new_tensor_1d(ctx_weights, GGML_TYPE_F32, m >> i)) : y);
             ggml_build_forward_expand(gf, results.back()); // or the concatenations would come between the products
         }
@@ -216,11 +248,14 @@ enum ternary_chain {
     TERNARY_CHAIN_DIRECT,        // each product reads the one before it
     TERNARY_CHAIN_IN_PLACE,      // each product reads the same address, where the values have changed
     TERNARY_CHAIN_LAYER,         // norm, three products of one input, then gate, up, down and a residual
+    TERNARY_CHAIN_BITNET,        // scaled gate and up, a norm, then a scaled down and a residual
+    TERNARY_CHAIN_EXPERTS,       // gate, up and down of experts whose ids the node before them writes
+    TERNARY_CHAIN_SHARED_EXPERT, // the same with a shared expert
     TERNARY_CHAIN_FRESH_WEIGHTS, // the node before the product writes its weights
 };
 
 static std::string var_to_str(ternary_chain chain) {
-    static const char * names[] = { "direct", "in_place", "layer", "fresh_weights" };
+    static const char * names[] = { "direct", "in_place", "layer", "bitnet", "experts", "shared_expert", "fresh_weights" };
     return names[chain];
 }
 
@@ -231,7 +266,7 @@ struct test_ternary_chain : public test_ternary {
     const int64_t       k;
 
     test_ternary_chain(const ternary_type & ternary, ternary_chain chain, int64_t n, int64_t k)
-        : test_ternary(ternary), chain(chain), n(n), k(k) {}
+        : test_ternary(ternary), chain(chain), n(n), k(row_length(k)) {}
 
     std::string vars() override { return VARS_TO_STR4(type, chain, n, k); }
 
@@ -250,7 +285,7 @@ struct test_ternary_chain : public test_ternary {
 
         ggml_tensor * x = new_activations(ctx, k, n);
         switch (chain) {
-            case TERNARY_CHAIN_DIRECT: return project(project(project(project(x, 3 * k), k), group), k);
+            case TERNARY_CHAIN_DIRECT: return project(project(project(project(x, 3 * k), k), row_length(group)), k);
             case TERNARY_CHAIN_IN_PLACE:
                 x = ggml_scale(ctx, x, 1.0f);
                 for (int i = 0; i < 3; i++) {
@@ -267,6 +302,32 @@ struct test_ternary_chain : public test_ternary {
                 ggml_tensor * gate = project(norm, 3 * k);
                 ggml_tensor * up   = project(norm, 3 * k);
                 return ggml_add(ctx, project(ggml_swiglu_split(ctx, gate, up), k), x);
+            }
+            case TERNARY_CHAIN_BITNET: {
+                ggml_tensor * norm = weighted_norm(ctx, ctx_weights, x);
+                ggml_tensor * gate = with_scale(ctx, ctx_weights, project(norm, 3 * k));
+                ggml_tensor * up   = with_scale(ctx, ctx_weights, project(norm, 3 * k));
+                ggml_tensor * down = project(weighted_norm(ctx, ctx_weights, ggml_swiglu_split(ctx, gate, up)), k);
+                return ggml_add(ctx, with_scale(ctx, ctx_weights, down), x);
+            }
+            case TERNARY_CHAIN_EXPERTS:
+            case TERNARY_CHAIN_SHARED_EXPERT: {
+                ggml_tensor * ids   = ggml_argsort_top_k(ctx, ggml_new_tensor_2d(ctx, GGML_TYPE_F32, 6, n), 2);
+                const auto    route = [&](ggml_tensor * input) {
+                    return ggml_mul_mat_id(ctx, ggml_new_tensor_3d(ctx_weights, type, k, k, 6), input, ids);
+                };
+                ggml_tensor * tokens = ggml_reshape_3d(ctx, x, k, 1, n);
+                ggml_tensor * gate   = route(tokens);
+                ggml_tensor * routed = ggml_swiglu_split(ctx, gate, route(tokens));
+                if (chain == TERNARY_CHAIN_EXPERTS) {
+                    return route(routed);
+                }
+                ggml_build_forward_expand(gf, routed);
+
+                gate                 = project(x, k);
+                ggml_tensor * shared = ggml_swiglu_split(ctx, gate, project(x, k));
+                ggml_build_forward_expand(gf, shared);
+                return ggml_add(ctx, route(routed), ggml_reshape_3d(ctx, shared, k, 1, n));
             }
             case TERNARY_CHAIN_FRESH_WEIGHTS: {
                 ggml_tensor * top = weights(k, k);

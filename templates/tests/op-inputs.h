@@ -69,6 +69,7 @@ struct test_ternary : public test_case {
         std::vector<ggml_tensor *> nodes;
         if (run_whole_graph()) {
             nodes = sentinels;
+            nodes.insert(nodes.end(), watched.begin(), watched.end());
             nodes.push_back(out);
         }
         return nodes;
@@ -97,7 +98,7 @@ struct test_ternary : public test_case {
             ggml_backend_buffer_clear(out->buffer, 0xff);
         }
         for (ggml_tensor * t = ggml_get_first_tensor(ctx); t != nullptr; t = ggml_get_next_tensor(ctx, t)) {
-            if (t->view_src) {
+            if (t->view_src || init_own(t)) {
                 continue;
             }
             if (t->op != GGML_OP_NONE) {
@@ -113,12 +114,28 @@ struct test_ternary : public test_case {
     }
 
   protected:
+    std::vector<ggml_tensor *> watched; // nodes of a whole graph that are compared besides the last
+
+    // Returns true for a tensor that the case fills itself.
+    virtual bool init_own(ggml_tensor *) { return false; }
+
+    int64_t row_length(int64_t at_least) const {
+        return (at_least + ggml_blck_size(type) - 1) / ggml_blck_size(type) * ggml_blck_size(type);
+    }
+
+    float uniform(float min, float max) { return min + (max - min) * (rng() >> 40) / float(1 << 24); }
+
     ggml_tensor * new_activations(ggml_context * ctx, int64_t k, int64_t ne1, int64_t ne2 = 1, int64_t ne3 = 1) {
         return ggml_set_name(ggml_new_tensor_4d(ctx, GGML_TYPE_F32, k, ne1, ne2, ne3), "activations");
     }
 
     ggml_tensor * weighted_norm(ggml_context * ctx, ggml_context * ctx_weights, ggml_tensor * x) {
         return ggml_mul(ctx, ggml_rms_norm(ctx, x, 1e-6f), ggml_new_tensor_1d(ctx_weights, GGML_TYPE_F32, x->ne[0]));
+    }
+
+    // As in BitNet, where each matrix has a scale of its own.
+    ggml_tensor * with_scale(ggml_context * ctx, ggml_context * ctx_weights, ggml_tensor * y) {
+        return ggml_mul(ctx, y, ggml_new_tensor_1d(ctx_weights, GGML_TYPE_F32, 1));
     }
 
     // As in a model: the first few of each token's ranking of the experts.
@@ -130,8 +147,6 @@ struct test_ternary : public test_case {
   private:
     std::mt19937_64 rng;
     ggml_tensor *   out = nullptr;
-
-    float uniform(float min, float max) { return min + (max - min) * (rng() >> 40) / float(1 << 24); }
 
     float weight_scale(int64_t k) {
         const float scale = uniform(0.5f, 1.5f) * (rng() % 2 ? 1 : -1);

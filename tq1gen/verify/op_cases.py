@@ -9,7 +9,7 @@ from tq1gen.verify.logs import Run
 from tq1gen.verify.subject import Subject
 
 MATRIX_OPS = ("MUL_MAT", "MUL_MAT_ID", "GET_ROWS")
-GRAPH_OPS = ("MUL_MAT_ADD", "MUL_MAT_GLU", "MUL_MAT_CHAIN")  # the series' own whole-graph cases
+GRAPH_OPS = ("MUL_MAT_ADD", "MUL_MAT_GLU", "MUL_MAT_CHAIN", "MUL_MAT_ATTENTION")  # the series' own whole-graph cases
 # Two halves of similar cost. The pattern adds upstream's fused cases, whose names change between versions.
 OP_GROUPS = {"products": ("MUL_MAT",), "others": ("MUL_MAT_ID", "GET_ROWS", *GRAPH_OPS, "MUL_MAT_.+")}
 

@@ -1,0 +1,113 @@
+#pragma once
+
+// The warps of the decode kernel that add up the workers' sums, always in the same order, and write dst.
+
+#include "decode-layout.cuh"
+
+#ifdef AMPERE_MMA_AVAILABLE
+
+// Quants do not depend on a common factor, so the norm's divisor can be left to the results. Lane i returns that of token i.
+template <ggml_type type, int max_tokens>
+static __device__ __forceinline__ float ternary_decode_norm_factor(const ternary_product & p, const uint32_t records) {
+    constexpr int weights = ternary_format<type>::weights;
+
+    const int token = min(int(threadIdx.x % max_tokens), p.tokens - 1);
+
+    float squares = 0.0f;
+#pragma unroll 1
+    for (int block = threadIdx.x % WARP_SIZE / max_tokens; block < p.blocks; block += WARP_SIZE / max_tokens) {
+        const uint32_t record = records + (block * p.tokens + token) * ternary_record_bytes(weights);
+        squares += ternary_shared<ternary_record_scale>(record + weights).sum_of_squares;
+    }
+#pragma unroll
+    for (int distance = max_tokens; distance < WARP_SIZE; distance *= 2) {
+        squares += __shfl_xor_sync(0xFFFFFFFF, squares, distance);
+    }
+    return rsqrtf(squares / (p.blocks * weights) + p.norm_eps);
+}
+
+// A thread finishes one pair of one token in each step. Its warp gets a fifth of the issue slots at best, and must keep up with
+// the workers, so everything that can be is worked out before the loop.
+template <ggml_type type, int max_tokens>
+class ternary_decode_finisher {
+    const ternary_product & p;
+
+    uint32_t      row; // of sums, in a slot
+    int           token;
+    int           pairs_left[2]; // with a row on each side
+    float *       dst;
+    const float * biases[2];
+    float2        scales;
+
+  public:
+    __device__ __forceinline__ ternary_decode_finisher(const ternary_product & p, const ternary_decode_layout & l,
+                                                       const ternary_decode_share & share, const int thread)
+        : p(p) {
+        const int          sum   = min(thread, l.finishers - 1) / TERNARY_DECODE_PAIRS;
+        const uint2        place = fast_div_modulo(sum, l.tokens); // team, token
+        const int          index = place.x * TERNARY_DECODE_PAIRS + thread % TERNARY_DECODE_PAIRS;
+        const ternary_pair pair  = share.pair(p, index);
+
+        row    = TERNARY_SLOT_CONTENTS + sum * TERNARY_SUMS_TOKEN_BYTES + thread % TERNARY_DECODE_PAIRS * TERNARY_SUMS_ROW_BYTES;
+        token  = place.y;
+        scales = pair.scales();
+        dst    = pair.dst(share.channel * p.tokens + token);
+
+        ggml_cuda_pdl_sync();
+
+        const int expert = p.ids ? p.channel_expert(share.channel) : 0;
+        if (expert < 0) {
+            scales = { 0.0f, 0.0f };
+        }
+#pragma unroll
+        for (int side = 0; side < 2; ++side) {
+            pairs_left[side] = thread < l.finishers && !share.is_spare ? pair.pairs_left(side) : 0;
+            biases[side]     = expert < 0 ? nullptr : pair.bias(side, p.ids ? expert : share.channel * p.tokens + token);
+        }
+    }
+
+    __device__ __forceinline__ void run(const ternary_decode_share & share, ternary_ring sums) {
+        const int  step_rows = share.stride * (p.gate ? 1 : 2);
+        const auto bias      = [&](const int side, const int done, const int rows) {
+            return biases[side] && done < pairs_left[side] ? biases[side][rows] : 0.0f;
+        };
+
+        float2 values = { bias(0, 0, 0), bias(1, 0, 0) };
+        if (p.norm_weights) {
+            sums.wait(TERNARY_SLOT_FILLED);
+            const float factor = __shfl_sync(0xFFFFFFFF, ternary_decode_norm_factor<type, max_tokens>(p, sums.end), token);
+            scales             = { scales.x * factor, scales.y * factor };
+        }
+
+#pragma unroll 1
+        for (int done = 0, rows = 0; done < share.pairs; sums.advance()) {
+            float4 parts[TERNARY_DECODE_WORKERS / 2];
+            sums.wait(TERNARY_SLOT_FILLED);
+#pragma unroll
+            for (int i = 0; i < TERNARY_DECODE_WORKERS / 2; ++i) {
+                parts[i] = ternary_shared<float4>(sums.slot + row + i * sizeof(float4));
+            }
+            float4 sum = parts[0];
+#pragma unroll
+            for (int i = 1; i < TERNARY_DECODE_WORKERS / 2; ++i) {
+                sum = { sum.x + parts[i].x, sum.y + parts[i].y, sum.z + parts[i].z, sum.w + parts[i].w };
+            }
+            values = { values.x + scales.x * (sum.x + sum.z), values.y + scales.y * (sum.y + sum.w) };
+
+            const float first = p.gate ? p.glu(values.y, values.x) : values.x;
+            if (done < pairs_left[0]) {
+                dst[rows] = first;
+            }
+            if (done < pairs_left[1] && !p.gate) {
+                dst[rows + 1] = values.y;
+            }
+            sums.arrive(TERNARY_SLOT_EMPTIED);
+
+            done += share.stride;
+            rows += step_rows;
+            values = { bias(0, done, rows), bias(1, done, rows) };
+        }
+    }
+};
+
+#endif // AMPERE_MMA_AVAILABLE
