@@ -11,7 +11,7 @@ from tq1gen.build.machine import cores
 from tq1gen.resources import MODELS
 from tq1gen.verify.logs import Run
 from tq1gen.verify.model_files import ModelFile, model_files
-from tq1gen.verify.outcome import NotRun, Outcome
+from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
 TOLERANCE = 0.003
@@ -39,13 +39,6 @@ class _Job(NamedTuple):
     what: str
     command: list[str]
     env: Mapping[str, str]
-
-
-def shipped_models(subject: Subject) -> list[Path]:
-    models = [model for format in subject.formats for model in sorted(MODELS.glob(f"*-{format.name}.gguf"))]
-    if not models:
-        raise NotRun(f"there is no test model in {', '.join(format.name for format in subject.formats)}")
-    return models
 
 
 def check(subject: Subject, batches: Sequence[int] = BATCHES, options: Sequence[str] = ()) -> Outcome:

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections import Counter
-from pathlib import Path
 
 from tq1gen.build.backend import PORTABLE_VARIABLE
 from tq1gen.build.folder import PATHS
 from tq1gen.build.machine import require_tool
 from tq1gen.verify.logs import Run
-from tq1gen.verify.model import CONTEXT, shipped_models
+from tq1gen.verify.model import CONTEXT
+from tq1gen.verify.model_files import ModelFile, model_files
 from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
@@ -22,26 +22,27 @@ _TENSOR_CORE_KERNEL = re.compile(r"ternary_(decode|prefill)\w*")
 
 def check(subject: Subject) -> Outcome:
     gpu = subject.gpu()
-    models = shipped_models(subject)
     ncu = require_tool("ncu", "Install Nsight Compute, which comes with the CUDA toolkit.")
     # One metric needs one pass, so no kernel is replayed; and the GPU's clocks are left as they are.
     under = [str(ncu), "--clock-control", "none", "--cache-control", "none"]
     under += ["--metrics", "gpu__time_duration.sum", "--csv"]
 
-    def profile(job: tuple[Path, str]) -> Run:
+    def profile(job: tuple[ModelFile, str]) -> Run:
         model, path = job
         prefill = ["-p", str(CONTEXT), "-n", "0", "-r", "1", "--no-warmup", "-t", "1"]
         offload = ["-dev", gpu.backend, "-ngl", "99"]
-        label = f"profile {model.stem} {path}"
-        return subject.run(label, "llama-bench", "-m", model, *prefill, *offload, env=PATHS[path], under=under)
+        label = f"profile {model.name} {path}"
+        return subject.run(label, "llama-bench", "-m", model.path, *prefill, *offload, env=PATHS[path], under=under)
 
-    jobs = [(model, path) for model in models for path in PATHS]
     outcome = Outcome()
-    for (model, path), run in zip(jobs, concurrently(profile, jobs), strict=True):
+    with model_files(subject, outcome) as models:
+        jobs = [(model, path) for model in models for path in PATHS]
+        runs = concurrently(profile, jobs)
+    for (model, path), run in zip(jobs, runs, strict=True):
         launches = judge(run, path, outcome)
         listed = ", ".join(f"{kernel} x{count}" for kernel, count in launches.most_common())
-        outcome.findings.append(f"{model.stem}, {path} path: {listed or 'no matrix kernel'}")
-        outcome.data.setdefault(model.stem, {})[path] = dict(launches)
+        outcome.findings.append(f"{model.name}, {path} path: {listed or 'no matrix kernel'}")
+        outcome.data.setdefault(model.name, {})[path] = dict(launches)
     return outcome
 
 
