@@ -108,7 +108,10 @@ class Tuning:
             if not search.run():
                 self.outcome.notes.append(f"{names}: the time was up before the search ended; try a larger --seconds")
             best, after = search.tiles, timer.time(search.tiles, list(before))
-            shipped = {kernel: _kernel_tiles(self._shipped).get(kernel, tiles) for kernel, tiles in start.items()}
+            shipped = {
+                kernel: candidates.with_tuned_keys_of(getattr(self._shipped, kernel) or tiles, tiles)
+                for kernel, tiles in start.items()
+            }
             if times := trial(shipped, list(before)):
                 self.outcome.ratios["search to shipped"] = ratio(after, times)
                 if ratio(times, after) < 1 - NOISE:
