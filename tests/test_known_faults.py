@@ -34,13 +34,23 @@ def portable(series):
     return {path: data.decode() for path, data in files.items() if path.startswith(BACKEND) and path not in tree}
 
 
-@pytest.mark.parametrize("vendor", ["GGML_USE_HIP", "GGML_USE_MUSA"])
-def test_other_vendors_get_no_ptx_no_cuda_calls_and_nothing_that_depends_on_the_wave_size(portable, vendor):
+@pytest.mark.parametrize("vendor", ["hip", "musa"])
+def test_other_vendors_get_no_ptx_and_nothing_that_depends_on_cuda_or_the_wave_size(pin, portable, vendor):
     source = re.sub(r"^\s*#\s*(include|pragma).*", "", "\n".join(portable.values()), flags=re.MULTILINE)
-    command = ["c++", "-E", "-x", "c++", f"-D{vendor}", "-D__CUDA_ARCH__=1300", "-"]  # as vendors/hip.h defines it
+    command = [
+        "c++",
+        "-E",
+        "-x",
+        "c++",
+        f"-DGGML_USE_{vendor.upper()}",
+        "-D__CUDA_ARCH__=1300",
+        "-",
+    ]  # as vendors/hip.h defines it
     code = subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
     assert "ggml_cuda_mmq_load_tiles_ternary" in code
-    assert re.findall(r"\b(?:asm|__asm__|cuda[A-Z]\w+)\b", code) == []
+    assert re.findall(r"\b(?:asm|__asm__)\b", code) == []
+    translated = re.findall(r"#define (cuda\w+)", (pin / BACKEND / f"vendors/{vendor}.h").read_text())
+    assert set(re.findall(r"\bcuda[A-Z]\w+", code)) <= set(translated)
     # Threads exchange values only among the lanes of one block of weights, which any wave holds whole.
     across_a_warp = r"warpSize|\w*shfl\w*|\w*ballot\w*|\w*syncwarp|warp_reduce_\w+\b(?!<TERNARY_LANES>)"
     assert re.findall(across_a_warp, code) == []
