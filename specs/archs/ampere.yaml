@@ -13,6 +13,7 @@ decode:
   copy_bytes: 1800
   max_tokens: 8
   max_activations: 131072
+  max_regrouped_tiles: 6
   max_ids_per_expert: 2
   max_attention_cells: 8192
 prefill:

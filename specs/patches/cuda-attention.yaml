@@ -6,9 +6,11 @@ message: |
 
   Beside such small weights, the five launches from Q, K and V to attention's
   result are a quarter of a token's time. One kernel does the norms, RoPE, the
-  cache writes and attention, and a second merges the splits of the cache.
+  cache writes and attention. A cluster or a second kernel merges the splits
+  of the cache.
 files:
   - {path: ggml/src/ggml-cuda/ternary/attention-softmax.cuh, template: cuda/attention-softmax.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/attention-block.cuh, template: cuda/attention-block.cuh}
   - {path: ggml/src/ggml-cuda/ternary/attention.cuh, template: cuda/attention.cuh}
   - {path: ggml/src/ggml-cuda/ternary/attention.cu, template: cuda/attention.cu}
 edits:

@@ -27,10 +27,12 @@ struct ternary_activations {
         }
     }
 
+    template <bool past_l1 = false>
     __device__ __forceinline__ void load(const float * row, const int block) {
 #pragma unroll
         for (int i = 0; i < vectors; ++i) {
-            ((float4 *) values)[i] = ((const float4 *) row)[(block * vectors + i) * WARP_SIZE + threadIdx.x % WARP_SIZE];
+            const float4 * vector  = (const float4 *) row + (block * vectors + i) * WARP_SIZE + threadIdx.x % WARP_SIZE;
+            ((float4 *) values)[i] = past_l1 ? __ldcg(vector) : *vector;
         }
     }
 

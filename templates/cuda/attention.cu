@@ -73,11 +73,16 @@ static bool ternary_launch_attention(ggml_backend_cuda_context & ctx, ternary_at
 
     const auto & device = ggml_cuda_info().devices[ctx.device];
 
-    dim3 grid(1, (a.heads_per_kv + TERNARY_ATTENTION_HEADS - 1) / TERNARY_ATTENTION_HEADS, a.qkv.heads[1].count);
+    dim3 grid(1, ternary_ceil_div(a.heads_per_kv, TERNARY_ATTENTION_HEADS), a.qkv.heads[1].count);
 
-    const int passes = (a.cells + shared::groups - 1) / shared::groups;
-    grid.x           = std::clamp<int>(device.nsm / (grid.y * grid.z), 1, std::min(passes, TERNARY_ATTENTION_MAX_SPLITS));
-    a.passes         = (passes + grid.x - 1) / grid.x;
+    // A cluster saves the second launch, and with it about as much as eight passes take.
+    const int  passes    = ternary_ceil_div(a.cells, shared::groups);
+    const int  splits    = std::clamp<int>(device.nsm / (grid.y * grid.z), 1, std::min(passes, TERNARY_ATTENTION_MAX_SPLITS));
+    const bool clustered = ternary_loaded_arch() >= GGML_CUDA_CC_HOPPER && splits >= TERNARY_ATTENTION_CLUSTER_SPLITS &&
+                           passes / TERNARY_ATTENTION_CLUSTER_SPLITS <= passes / splits + 8;
+
+    grid.x   = clustered ? TERNARY_ATTENTION_CLUSTER_SPLITS : splits;
+    a.passes = ternary_ceil_div(passes, grid.x);
 
     const size_t shared_bytes = sizeof(shared) + size_t(a.passes) * shared::groups * sizeof(half);
     if (shared_bytes > device.smpbo) {
@@ -87,20 +92,24 @@ static bool ternary_launch_attention(ggml_backend_cuda_context & ctx, ternary_at
     static std::once_flag configured[GGML_CUDA_MAX_DEVICES];
     std::call_once(configured[ctx.device], [&] {
         ternary_take_shared_memory(ternary_attend<size>, ctx.device);
+        ternary_take_shared_memory(ternary_attend_in_cluster<size>, ctx.device);
         ternary_take_shared_memory(ternary_merge_splits, ctx.device);
     });
 
+    const launch attend(grid, TERNARY_ATTENTION_THREADS, shared_bytes, ctx.stream());
+    if (clustered) {
+        ggml_cuda_kernel_launch(ternary_attend_in_cluster<size>, attend, a);
+        return true;
+    }
+
     const int pairs = a.qkv.heads[0].count * size / 2;
 
-    ggml_cuda_pool_alloc<ternary_partial> parts(ctx.pool());
-    a.parts = grid.x > 1 ? parts.alloc(grid.x * pairs) : nullptr;
-    ggml_cuda_kernel_launch(ternary_attend<size>, launch(grid, TERNARY_ATTENTION_THREADS, shared_bytes, ctx.stream()), a);
-    if (a.parts) {
-        ggml_cuda_kernel_launch(
-            ternary_merge_splits,
-            launch(pairs * TERNARY_ATTENTION_MAX_SPLITS / TERNARY_ATTENTION_THREADS, TERNARY_ATTENTION_THREADS, 0, ctx.stream()), a.parts,
-            int(grid.x), a.dst);
-    }
+    ggml_cuda_pool_alloc<ternary_partial> parts(ctx.pool(), splits * pairs);
+    a.parts = parts.get();
+
+    const launch merge(pairs * TERNARY_ATTENTION_MAX_SPLITS / TERNARY_MERGE_THREADS, TERNARY_MERGE_THREADS, 0, ctx.stream());
+    ggml_cuda_kernel_launch(ternary_attend<size>, attend, a);
+    ggml_cuda_kernel_launch(ternary_merge_splits, merge, a.parts, splits, a.dst);
     return true;
 }
 

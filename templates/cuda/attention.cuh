@@ -1,257 +1,81 @@
 #pragma once
 
 // One token's attention, together with the norms, RoPE and cache writes before it.
-//
-// A CUDA block takes up to four heads of Q that share their K and V, and one split of the cache. In each pass, every group of
-// lanes takes one cell, and the splits take turns with the passes. The token's own K and V never come from the cache.
+// The grid is splits of the cache, sets of four heads of Q, and heads of K and V.
 
-#include "attention-softmax.cuh"
-#include "heads.cuh"
+#include "attention-block.cuh"
 
-constexpr int TERNARY_ATTENTION_THREADS    = 256;
-constexpr int TERNARY_ATTENTION_DEPTH      = 8; // passes whose copies are in flight
-constexpr int TERNARY_ATTENTION_MAX_SPLITS = 16;
+constexpr int TERNARY_ATTENTION_MAX_SPLITS     = 16;
+constexpr int TERNARY_ATTENTION_CLUSTER_SPLITS = 8;
+constexpr int TERNARY_MERGE_THREADS            = 512; // few CUDA blocks, so that most SMs have room for the next products
 
-// K or V.
-struct ternary_cache {
-    const half * data;
-    int64_t      cell_stride;
-    int64_t      first_cell; // of those that attention sees, as the write counts them
-};
-
-struct ternary_attention {
-    ternary_qkv   qkv; // in this order
-    ternary_cache caches[2];
-    const half *  mask;
-    int           cells;
-    int           passes; // of each split
-    int           heads_per_kv;
-    float         scale;
-    float2 *      dst;
-
-    ternary_partial * parts; // by head, pair of values and split; null if there is one split
-};
-
-// The dynamic shared memory, which the masks of the split's cells follow.
-template <int size>
-struct ternary_attention_shared {
-    static constexpr int groups = TERNARY_ATTENTION_THREADS / ternary_softmax<size>::lanes;
-
-    union {
-        uint4 ring[TERNARY_ATTENTION_DEPTH][2][TERNARY_ATTENTION_THREADS]; // each thread reads only what it has copied
-        float results[groups][TERNARY_ATTENTION_HEADS][size];
-    };
-
-    float  queries[TERNARY_ATTENTION_HEADS][size];
-    half   own[2][size];
-    float2 totals[groups][TERNARY_ATTENTION_HEADS]; // highest, total
-    int    own_cells[2];
-};
-
-#ifdef AMPERE_MMA_AVAILABLE
-
-template <int size>
-class ternary_attention_block {
-    using shared_t = ternary_attention_shared<size>;
-
-    static constexpr int groups = shared_t::groups;
-
-    const ternary_attention & a;
-    shared_t &                shared;
-    half * const              masks = (half *) (&shared + 1);
-
-    const int lane       = threadIdx.x % ternary_softmax<size>::lanes;
-    const int group      = threadIdx.x / ternary_softmax<size>::lanes;
-    const int kv_head    = blockIdx.z;
-    const int first_head = kv_head * a.heads_per_kv + blockIdx.y * TERNARY_ATTENTION_HEADS;
-    const int heads      = min(TERNARY_ATTENTION_HEADS, int(a.heads_per_kv - blockIdx.y * TERNARY_ATTENTION_HEADS));
-
-    const uint4 * firsts[2]; // the lane's part of its first cell of K and V
-    uint32_t      pass_strides[2];
-
-    static __device__ __forceinline__ bool is_visible(const half mask) { return __half2float(mask) != -INFINITY; }
-
-    __device__ __forceinline__ int cell_of(const int pass, const int in_pass) const {
-        return (pass * gridDim.x + blockIdx.x) * groups + in_pass;
-    }
-
-    __device__ __forceinline__ const uint4 * address(const int side, const int pass) const {
-        return firsts[side] + uint64_t(pass_strides[side]) * uint32_t(pass);
-    }
-
-    __device__ __forceinline__ void copy(const int pass, const bool wanted) const {
-#pragma unroll
-        for (int side = 0; side < 2 && wanted; ++side) {
-            cp_async_cg_16<0>(__cvta_generic_to_shared(&shared.ring[pass % TERNARY_ATTENTION_DEPTH][side][threadIdx.x]),
-                              address(side, pass));
-        }
-        ternary_commit_copies();
-    }
-
-  public:
-    __device__ __forceinline__ ternary_attention_block(const ternary_attention & a, shared_t & shared) : a(a), shared(shared) {
-#pragma unroll
-        for (int side = 0; side < 2; ++side) {
-            firsts[side] = (const uint4 *) (a.caches[side].data + cell_of(0, group) * a.caches[side].cell_stride + kv_head * size) + lane;
-            pass_strides[side] = gridDim.x * groups * a.caches[side].cell_stride / 8;
-        }
-    }
-
-    // Returns a bit for each of the first passes whose cell seems visible. The mask may not be written yet, so it must not stay in L1.
-    __device__ __forceinline__ uint32_t prefetch() const {
-        uint32_t guessed = 0;
-#pragma unroll
-        for (int pass = 0; pass < TERNARY_ATTENTION_DEPTH; ++pass) {
-            guessed |= (cell_of(pass, group) < a.cells && is_visible(__ldcg(a.mask + cell_of(pass, group)))) << pass;
-        }
-#pragma unroll 1
-        for (int pass = 0; guessed >> pass; ++pass) {
-            if (guessed >> pass & 1) {
-                ternary_prefetch(address(0, pass));
-                ternary_prefetch(address(1, pass));
-            }
-        }
-        return guessed;
-    }
-
-    // Waits for the previous kernel. Four warps then transform the heads of Q, two those of K and V, and two fetch the masks.
-    // Each instruction after the wait costs several cycles, since an SM has so few warps.
-    __device__ __forceinline__ void prepare(const uint32_t guessed) const {
-        const int warp = threadIdx.x / WARP_SIZE;
-        const int side = warp - TERNARY_ATTENTION_HEADS;
-
-        const ternary_heads &    role = a.qkv.heads[side < 0 ? 0 : 1 + side % 2];
-        const ternary_head<size> head(role, 0, side < 0 ? first_head + min(warp, heads - 1) : kv_head);
-
-        ggml_cuda_pdl_sync();
-#pragma unroll
-        for (int pass = 0; pass < TERNARY_ATTENTION_DEPTH && pass < a.passes; ++pass) {
-            copy(pass, guessed >> pass & 1);
-        }
-
-        if (side < 0) {
-            head.transform([&](const int i, const float value) { shared.queries[warp][i] = value * a.scale; });
-        } else if (side < 2) {
-            const int64_t cell = role.cells[0];
-
-            head.transform([&](const int i, const float value) { shared.own[side][i] = value; });
-            if (threadIdx.x % WARP_SIZE == 0) {
-                shared.own_cells[side] = cell - a.caches[side].first_cell;
-            }
-            __syncwarp();
-            if (blockIdx.x == 0 && blockIdx.y == 0 && threadIdx.x % WARP_SIZE < size / 8) {
-                ((uint4 *) ((half *) role.dst + cell * role.dst_stride + kv_head * size))[lane] = ((const uint4 *) shared.own[side])[lane];
-            }
-        } else {
-#pragma unroll 4
-            for (int i = threadIdx.x % (2 * WARP_SIZE); i < a.passes * groups; i += 2 * WARP_SIZE) {
-                const int cell = cell_of(i / groups, i % groups);
-                masks[i]       = cell < a.cells ? a.mask[cell] : __float2half(-INFINITY);
-            }
-        }
-        __syncthreads();
-    }
-
-    __device__ __forceinline__ void attend(ternary_softmax<size> & softmax, const uint32_t guessed) const {
-#pragma unroll
-        for (int i = 0; i < 2 * TERNARY_ATTENTION_HEADS; ++i) {
-            ggml_cuda_memcpy_1<16>(softmax.queries[i / 2] + i % 2 * 4, shared.queries[i / 2] + 8 * lane + i % 2 * 4);
-        }
-        const int own_cells[2] = { shared.own_cells[0], shared.own_cells[1] };
-
-        uint32_t missed = ~guessed % (1u << TERNARY_ATTENTION_DEPTH);
-#pragma unroll 1
-        for (int pass = 0; pass < a.passes; ++pass, missed >>= 1) {
-            const half mask = masks[pass * groups + group];
-
-            // Commits end with the last pass, so the last passes wait for them all.
-            pass + TERNARY_ATTENTION_DEPTH <= a.passes ? ternary_wait_for_copies<TERNARY_ATTENTION_DEPTH - 1>()
-                                                       : ternary_wait_for_copies<0>();
-            if (__any_sync(0xFFFFFFFF, is_visible(mask))) {
-                uint4 cell[2] = {};
-#pragma unroll
-                for (int side = 0; side < 2 && is_visible(mask); ++side) {
-                    if (cell_of(pass, group) == own_cells[side]) {
-                        cell[side] = ((const uint4 *) shared.own[side])[lane];
-                    } else if (missed & 1) {
-                        cell[side] = *address(side, pass);
-                    } else {
-                        cell[side] = shared.ring[pass % TERNARY_ATTENTION_DEPTH][side][threadIdx.x];
-                    }
-                }
-                softmax.add(cell[0], cell[1], __half2float(mask));
-            }
-
-            if (const int next = pass + TERNARY_ATTENTION_DEPTH; next < a.passes) {
-                copy(next, is_visible(masks[next * groups + group]));
-            }
-        }
-    }
-
-    __device__ __forceinline__ void finish(const ternary_softmax<size> & softmax) const {
-        __syncthreads();
-#pragma unroll
-        for (int i = 0; i < 2 * TERNARY_ATTENTION_HEADS; ++i) {
-            ggml_cuda_memcpy_1<16>(shared.results[group][i / 2] + 8 * lane + i % 2 * 4, softmax.weighted[i / 2] + i % 2 * 4);
-        }
-        if (lane < TERNARY_ATTENTION_HEADS) {
-            shared.totals[group][lane] = { softmax.highest, softmax.total };
-        }
-        __syncthreads();
-
-#pragma unroll 1
-        for (uint32_t pair = threadIdx.x; int(pair) < heads * size / 2; pair += TERNARY_ATTENTION_THREADS) {
-            const auto of_group = [&](const int i) {
-                const float2 totals = shared.totals[i][pair / (size / 2)];
-                return ternary_partial{ ((const float2 *) shared.results[i])[pair], totals.x, totals.y };
-            };
-            const ternary_partial part = ternary_partial::merge<groups>(of_group);
-
-            const int index = first_head * size / 2 + pair;
-            if (a.parts) {
-                a.parts[index * gridDim.x + blockIdx.x] = part;
-            } else {
-                a.dst[index] = part.result();
-            }
-        }
-    }
-};
-
-#endif // AMPERE_MMA_AVAILABLE
-
-// With no more registers than this, the kernel fits on an SM beside a decode launch.
+// With no more registers than this, a block fits on an SM beside a decode launch.
 #if CUDART_VERSION >= 12040
 #define TERNARY_ATTENTION_BOUNDS __maxnreg__(112)
 #else
 #define TERNARY_ATTENTION_BOUNDS __launch_bounds__(TERNARY_ATTENTION_THREADS, 2)
 #endif // CUDART_VERSION >= 12040
 
-// The grid is splits, sets of four heads of Q, and heads of K and V.
+#if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+#define TERNARY_ATTENTION_CLUSTER __cluster_dims__(TERNARY_ATTENTION_CLUSTER_SPLITS, 1, 1)
+#else
+#define TERNARY_ATTENTION_CLUSTER
+#endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+
+extern __shared__ uint4 ternary_attention_memory[];
+
+// Leaves the parts of the splits to ternary_merge_splits.
 template <int size>
 static __global__ void TERNARY_ATTENTION_BOUNDS ternary_attend(const TERNARY_GRID_CONSTANT ternary_attention a) {
 #ifdef AMPERE_MMA_AVAILABLE
-    extern __shared__ uint4 ternary_attention_memory[];
-
     ggml_cuda_pdl_lc();
 
     const ternary_attention_block<size> block(a, *(ternary_attention_shared<size> *) ternary_attention_memory);
 
-    const uint32_t guessed = block.prefetch();
-    block.prepare(guessed);
-
-    ternary_softmax<size> softmax;
-    block.attend(softmax, guessed);
-    block.finish(softmax);
+    block.run([&](const int pair, const ternary_partial & part) { a.parts[(block.first_pair() + pair) * gridDim.x + blockIdx.x] = part; });
 #else
     GGML_UNUSED(a);
     NO_DEVICE_CODE;
 #endif // AMPERE_MMA_AVAILABLE
 }
 
+// The splits form a cluster, whose blocks the GPU starts together, and each merges a share of the pairs. Needs Hopper or later.
+template <int size>
+static __global__ void TERNARY_ATTENTION_BOUNDS TERNARY_ATTENTION_CLUSTER
+ternary_attend_in_cluster(const TERNARY_GRID_CONSTANT ternary_attention a) {
+#if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+    constexpr uint32_t share = TERNARY_ATTENTION_HEADS * size / 2 / TERNARY_ATTENTION_CLUSTER_SPLITS;
+
+    ggml_cuda_pdl_lc();
+
+    // A block's shared memory exists only once it has started.
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+
+    auto & shared = *(ternary_attention_shared<size> *) ternary_attention_memory;
+
+    const ternary_attention_block<size> block(a, shared);
+
+    block.run([&](const uint32_t pair, const ternary_partial & part) {
+        *(ternary_partial *) __cluster_map_shared_rank(&shared.parts[blockIdx.x * share + pair % share], pair / share) = part;
+    });
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+
+    if (const int pair = blockIdx.x * share + threadIdx.x; threadIdx.x < share && pair < block.pairs()) {
+        const auto of_split              = [&](const int split) { return shared.parts[split * share + threadIdx.x]; };
+        a.dst[block.first_pair() + pair] = ternary_partial::merge<TERNARY_ATTENTION_CLUSTER_SPLITS>(of_split).result();
+    }
+#else
+    GGML_UNUSED(a);
+    NO_DEVICE_CODE;
+#endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+}
+
 // Half a warp takes a pair of values, and each of its lanes one split.
-__launch_bounds__(TERNARY_ATTENTION_THREADS)
+__launch_bounds__(TERNARY_MERGE_THREADS)
 static __global__ void ternary_merge_splits(const ternary_partial * parts, const int splits, float2 * dst) {
-    const int pair  = (blockIdx.x * TERNARY_ATTENTION_THREADS + threadIdx.x) / TERNARY_ATTENTION_MAX_SPLITS;
+    const int pair  = (blockIdx.x * TERNARY_MERGE_THREADS + threadIdx.x) / TERNARY_ATTENTION_MAX_SPLITS;
     const int split = threadIdx.x % TERNARY_ATTENTION_MAX_SPLITS;
 
     ggml_cuda_pdl_lc();

@@ -38,6 +38,7 @@ class ternary_decode_finisher {
     float *       dst;
     const float * biases[2];
     float2        scales;
+    bool          skipped; // a negative id asks for zeros
 
   public:
     __device__ __forceinline__ ternary_decode_finisher(const ternary_product & p, const ternary_decode_layout & l,
@@ -48,21 +49,22 @@ class ternary_decode_finisher {
         const int          index = place.x * TERNARY_DECODE_PAIRS + thread % TERNARY_DECODE_PAIRS;
         const ternary_pair pair  = share.pair(p, index);
 
+        const int  column = share.channel * p.tokens - share.repeated_tokens + place.y;
+        const bool stores = thread < l.finishers && !share.is_spare && int(place.y) >= share.repeated_tokens;
+
         row    = TERNARY_SLOT_CONTENTS + sum * TERNARY_SUMS_TOKEN_BYTES + thread % TERNARY_DECODE_PAIRS * TERNARY_SUMS_ROW_BYTES;
         token  = place.y;
         scales = pair.scales();
-        dst    = pair.dst(share.channel * p.tokens + token);
+        dst    = pair.dst(column);
 
         ggml_cuda_pdl_sync();
 
         const int expert = p.ids ? p.channel_expert(share.channel) : 0;
-        if (expert < 0) {
-            scales = { 0.0f, 0.0f };
-        }
+        skipped          = expert < 0;
 #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            pairs_left[side] = thread < l.finishers && !share.is_spare ? pair.pairs_left(side) : 0;
-            biases[side]     = expert < 0 ? nullptr : pair.bias(side, p.ids ? expert : share.channel * p.tokens + token);
+            pairs_left[side] = stores ? pair.pairs_left(side) : 0;
+            biases[side]     = skipped ? nullptr : pair.bias(side, p.ids ? expert : column);
         }
     }
 
@@ -93,6 +95,8 @@ class ternary_decode_finisher {
                 sum = { sum.x + parts[i].x, sum.y + parts[i].y, sum.z + parts[i].z, sum.w + parts[i].w };
             }
             values = { values.x + scales.x * (sum.x + sum.z), values.y + scales.y * (sum.y + sum.w) };
+
+            values = skipped ? float2{} : values;
 
             const float first = p.gate ? p.glu(values.y, values.x) : values.x;
             if (done < pairs_left[0]) {

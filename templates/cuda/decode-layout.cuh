@@ -47,9 +47,10 @@ static constexpr __host__ __device__ int ternary_record_bytes(const int weights)
 }
 
 struct ternary_decode_layout {
-    uint3 shares; // CUDA blocks for each channel, for fastdiv
-    uint3 panel;  // workers in a team, for fastdiv
-    uint3 tokens; // for fastdiv
+    uint3 shares;  // CUDA blocks for each channel, for fastdiv
+    uint3 panel;   // workers in a team, for fastdiv
+    uint3 tokens;  // for fastdiv
+    int   columns; // of dst; fewer than channels times tokens if a batch was cut into groups that do not come out even
 
     struct turns {
         int stride; // in pairs
@@ -89,6 +90,7 @@ struct ternary_decode_share {
     int  stride; // in pairs
     int  pairs;  // from the first to the end of the matrix
     int  steps;
+    int  repeated_tokens; // the last group starts so many tokens early, and drops their results
 
     __device__ ternary_decode_share(const ternary_product & p, const ternary_decode_layout & l, const int index) {
         const uint2 place = fast_div_modulo(index, l.shares);
@@ -98,6 +100,8 @@ struct ternary_decode_share {
         matrix   = p.matrix_of(place.y);
 
         const int turn = place.y - p.matrices[matrix].first_part;
+
+        repeated_tokens = max((channel + 1) * p.tokens - l.columns, 0);
 
         first_pair = turn * l.slot_pairs;
         stride     = l.matrices[matrix].stride;

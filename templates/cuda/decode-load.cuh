@@ -77,12 +77,12 @@ class ternary_bulk_copier {
         : pair(share.pair(p, 0)), pitch(l.pitch), pair_bytes(pair.rows_to_next() * p.row_bytes), skewed(l.skewed) {}
 
     __device__ __forceinline__ void copy(const uint32_t slot, const int first_pair, const int64_t offset, const int bytes,
-                                         const bool reused) const {
+                                         const bool fence) const {
         if (!ternary_elect()) {
             return;
         }
-        if (reused) {
-            ternary_fence_async(); // or the copies overtake reads of the slot that are still queued
+        if (fence) {
+            ternary_fence_async(); // or the copies overtake the barriers' set-up, or reads of the slot that are still queued
         }
 
         const char * rows[2] = { pair.weights(0) + offset, pair.weights(1) + offset };
@@ -153,7 +153,7 @@ static __device__ __forceinline__ void ternary_decode_load(const ternary_product
             ring.wait(TERNARY_SLOT_FILLED - l.slots_in_flight * l.slot_bytes);
         }
         copier.copy(ring.slot, cursor.pair, channel_offset + int64_t(cursor.pair) * pair_bytes + cursor.block * block_bytes,
-                    min(l.slot_blocks, p.blocks - cursor.block) * block_bytes, step >= l.slots);
+                    min(l.slot_blocks, p.blocks - cursor.block) * block_bytes, step == 0 || step >= l.slots);
     }
     cp_async_wait_all();
 }

@@ -3,12 +3,10 @@
 
 #include <mutex>
 
-static int ternary_ceil_div(const int a, const int b) {
-    return (a + b - 1) / b;
-}
-
 constexpr int TERNARY_RESERVED_BYTES      = 1024; // of an SM's shared memory, by the driver, for each CUDA block
 constexpr int TERNARY_DECODE_ENOUGH_SLOTS = 3;    // one being read, one on its way, and one to spare
+constexpr int TERNARY_DECODE_MAX_GROUPS   = 4;
+constexpr int TERNARY_DECODE_TILE_WEIGHTS = 4096; // in each row of the tiles that the spec counts
 
 // Whether this thread's last decode launch left room on each SM for another.
 static thread_local bool ternary_decode_left_room = false;
@@ -68,7 +66,8 @@ static bool ternary_decode_fits_twice(const int device) {
 }
 
 template <ggml_type type, int max_tokens>
-static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product & p, const ternary_product * shared_expert) {
+static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product & p, const ternary_product * shared_expert,
+                                  const int columns) {
     using format = ternary_format<type>;
     using shape  = ternary_decode_shape<max_tokens>;
 
@@ -99,6 +98,7 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
 
     l.panel           = init_fastdiv_values(panel);
     l.tokens          = init_fastdiv_values(p.tokens);
+    l.columns         = columns;
     l.finishers       = l.slot_pairs * p.tokens;
     l.sums_slot_bytes = TERNARY_SLOT_CONTENTS + teams * p.tokens * TERNARY_SUMS_TOKEN_BYTES;
     l.bulk_copies     = modern && teams == 1;
@@ -125,9 +125,11 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
         return false;
     }
 
-    // The spec counts in slots of one tile of 4096 weights. Many activations take half of what may be in flight.
+    // Many activations take half of what may be in flight.
     const int  slot_weights = teams * p.blocks * format::weights / ternary_ceil_div(p.blocks, l.slot_blocks);
-    const auto own_slots    = [&](const int slots) { return std::clamp((slots * 4096 + slot_weights / 2) / slot_weights, 1, l.slots); };
+    const auto own_slots    = [&](const int slots) {
+        return std::clamp((slots * TERNARY_DECODE_TILE_WEIGHTS + slot_weights / 2) / slot_weights, 1, l.slots);
+    };
 
     l.slots_in_flight = own_slots(shape::is_small ? spec.slots_in_flight : spec.slots_in_flight / 2);
     l.early_slots     = follows ? own_slots(spec.early_slots) : l.slots;
@@ -146,18 +148,42 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
     return true;
 }
 
+// A small matrix takes a larger batch as several groups of tokens. Each has its own SMs and decodes the matrix anew, which is
+// still quicker than the prefill kernel's three launches.
+static void ternary_decode_regroup(ternary_product & p, const ternary_decode_tiles & spec, const int sms) {
+    if (spec.max_tokens < 2 || p.tokens <= spec.max_tokens || p.tokens > TERNARY_DECODE_MAX_GROUPS * spec.max_tokens || p.channels > 1) {
+        return;
+    }
+    const int     groups  = ternary_ceil_div(p.tokens, spec.max_tokens);
+    const int     tokens  = ternary_ceil_div(p.tokens, groups);
+    const int64_t weights = p.blocks * ggml_blck_size(p.type);
+    const int     tiles   = ternary_ceil_div(p.number_tiles(TERNARY_DECODE_PAIRS), std::max(sms / groups, 1));
+    if (tiles * weights > spec.max_regrouped_tiles * TERNARY_DECODE_TILE_WEIGHTS ||
+        tokens * weights > spec.max_activations / TERNARY_DECODE_MAX_GROUPS) {
+        return;
+    }
+    p.tokens       = tokens;
+    p.channels     = groups;
+    p.ne2          = init_fastdiv_values(groups);
+    p.broadcast[0] = p.ne2;
+    p.x_strides[0] = tokens * p.token_stride;
+}
+
 bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_product product, const ternary_product * shared_expert) {
+    const int columns = product.tokens * product.channels;
+    ternary_decode_regroup(product, ternary_get_decode_tiles(ternary_loaded_arch()), ggml_cuda_info().devices[ctx.device].nsm);
+
     const bool launched      = ternary_with_type(product.type, [&](const auto constant) {
         constexpr ggml_type type = decltype(constant)::value;
         if (product.tokens == 1) {
-            return ternary_launch_decode<type, 1>(ctx, product, shared_expert);
+            return ternary_launch_decode<type, 1>(ctx, product, shared_expert, columns);
         }
 
         // Short rows need teams, and so more finishing threads.
         const int teams = std::max(TERNARY_DECODE_WORKERS / product.blocks, 1);
         return teams * product.tokens <= TERNARY_DECODE_FEW_TOKENS
-                   ? ternary_launch_decode<type, TERNARY_DECODE_FEW_TOKENS>(ctx, product, nullptr)
-                   : ternary_launch_decode<type, 8>(ctx, product, nullptr);
+                   ? ternary_launch_decode<type, TERNARY_DECODE_FEW_TOKENS>(ctx, product, nullptr, columns)
+                   : ternary_launch_decode<type, 8>(ctx, product, nullptr, columns);
     });
     ternary_decode_left_room = ternary_decode_left_room && launched;
     return launched;

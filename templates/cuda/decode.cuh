@@ -61,7 +61,7 @@ static __device__ __forceinline__ void ternary_decode_work(const ternary_product
             expert = p.channel_expert(share.channel);
         }
     }
-    quantizer.run(p, p.channel_x(share.channel), records, place.y);
+    quantizer.run(p, p.channel_x(share.channel) - (max_tokens > 1 ? share.repeated_tokens * p.token_stride : 0), records, place.y);
 
     if (max_tokens > 1) {
         find_blocks(0); // only now, since several tokens take every register

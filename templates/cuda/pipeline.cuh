@@ -81,9 +81,16 @@ static __device__ __forceinline__ void ternary_fence_async() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+// For sm_120, a copy to the cluster's memory compiles to a call into the driver. Older toolkits know no other.
+#if CUDART_VERSION >= 12080
+#define TERNARY_OWN_SHARED "shared::cta"
+#else
+#define TERNARY_OWN_SHARED "shared::cluster"
+#endif // CUDART_VERSION >= 12080
+
 static __device__ __forceinline__ void ternary_bulk_copy(const uint32_t dst, const void * src, const int bytes, const uint32_t barrier) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(dst), "l"(src), "r"(bytes),
-                 "r"(barrier)
+    asm volatile("cp.async.bulk." TERNARY_OWN_SHARED ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(dst), "l"(src),
+                 "r"(bytes), "r"(barrier)
                  : "memory");
 }
 
@@ -120,13 +127,6 @@ struct ternary_ring {
     __device__ void wait_for_last_round(const int barrier) const { ternary_barrier_wait(slot + barrier, parity ^ 1); }
 
     __device__ void arrive(const int barrier) const { ternary_barrier_arrive(slot + barrier); }
-
-    __device__ void arrive_once_for_warp(const int barrier) const {
-        __syncwarp();
-        if (ternary_elect()) {
-            arrive(barrier);
-        }
-    }
 
     __device__ void advance() {
         slot += slot_bytes;

@@ -68,7 +68,8 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
             ring.wait(offsetof(stage, loaded));
             ternary_prefill_step<type, width>(sums, rows, scales, ring, lane, p.ids ? p.channels : p.tokens, --steps_left > 0, load,
                                               [&] { unpack(next_rows); });
-            ternary_prefill_release(ring, offsetof(stage, consumed));
+            ring.arrive(offsetof(stage, consumed));
+            ring.advance();
             return steps_left > 0;
         };
 
@@ -76,7 +77,8 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
         ring.wait(offsetof(stage, loaded));
         load();
         unpack(even);
-        ternary_prefill_release(ring, offsetof(stage, consumed));
+        ring.arrive(offsetof(stage, consumed));
+        ring.advance();
 #ifdef TERNARY_WGMMA_AVAILABLE
         for (fragments odd; step(even, odd) && step(odd, even);) {
         }

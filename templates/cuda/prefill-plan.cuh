@@ -34,14 +34,14 @@ struct ternary_prefill_planner {
 
     // The tiles of a last, partial wave may be split along k, so that they fill the GPU.
     ternary_prefill_plan plan_dense(const int width) const {
-        const int     batches = (p.tokens + width - 1) / width * p.channels;
+        const int     batches = ternary_ceil_div(p.tokens, width) * p.channels;
         const int     tiles   = row_tiles * batches;
         const int     rest    = tiles % sms;
         const int64_t whole   = job_cycles(width, p.blocks);
 
-        ternary_prefill_plan best = { width, batches, tiles, 1, (tiles + sms - 1) / sms * whole };
+        ternary_prefill_plan best = { width, batches, tiles, 1, ternary_ceil_div(tiles, sms) * whole };
         for (int splits = 2; splits <= std::min(p.blocks, spec.max_splits) && rest > 0 && rest * splits <= sms; ++splits) {
-            const int64_t part   = job_cycles(width, (p.blocks + splits - 1) / splits);
+            const int64_t part   = job_cycles(width, ternary_ceil_div(p.blocks, splits));
             const int64_t cycles = tiles / sms * whole + part + spec.split_cycles + spec.split_cycles_per_token * width;
             if (cycles < best.cycles) {
                 best = { width, batches, tiles - rest, splits, cycles };

@@ -18,7 +18,7 @@ struct ternary_quantize_grid {
     char *      operands;
 };
 
-// A CUDA block takes one column, or several copies of it. Its dynamic shared memory has a float2 for each block.
+// A CUDA block takes one column, or several copies of it. Its dynamic shared memory has a uint2 for each block.
 template <ggml_type type>
 __launch_bounds__(TERNARY_QUANTIZE_WARPS * WARP_SIZE, 2)
 static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_product p, const ternary_quantize_grid grid) {
@@ -56,7 +56,7 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
     };
     go_to(at.x * fastdiv(p.tokens + width - 1, grid.width) * width + at.y);
 
-    // ternary_route lets this kernel start only once the activations are written.
+    // ternary_route lets this kernel start only once the activations are written. Loads before the wait must then pass L1.
     if (!grid.places) {
         ggml_cuda_pdl_sync();
     }
@@ -78,12 +78,12 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
 #pragma unroll
         for (int i = 0; i < batch; ++i) {
             if (first + i * warps < p.blocks) {
-                values[i].load(x, first + i * warps);
+                values[i].template load<true>(x, first + i * warps);
             }
         }
         if (grid.places && first == warp) {
             const int own_column = column + min(lane, grid.copies - 1);
-            skipped              = __ballot_sync(0xFFFFFFFF, p.channel_expert(own_column) < 0);
+            skipped              = __ballot_sync(0xFFFFFFFF, __ldcg(&p.channel_expert(own_column)) < 0);
             ggml_cuda_pdl_sync();
             go_to(grid.places[own_column]);
         }

@@ -62,13 +62,6 @@ struct ternary_scaler {
 
 #ifdef TERNARY_WGMMA_AVAILABLE
 
-constexpr int TERNARY_PREFILL_RELEASES = TERNARY_PREFILL_WORKERS / WARP_SIZE; // arrivals that free a stage
-
-static __device__ __forceinline__ void ternary_prefill_release(ternary_ring & ring, const int barrier) {
-    ring.arrive_once_for_warp(barrier);
-    ring.advance();
-}
-
 // The next block is unpacked while the products are under way. It is loaded before they start, or its loads would queue behind them.
 template <ggml_type type, int width, typename F, typename G>
 static __device__ __forceinline__ void ternary_prefill_step(float2 (&sums)[width / 4], ternary_fragments<type> & rows,
@@ -110,13 +103,6 @@ static __device__ __forceinline__ void ternary_prefill_step(float2 (&sums)[width
 }
 
 #else
-
-constexpr int TERNARY_PREFILL_RELEASES = TERNARY_PREFILL_WORKERS;
-
-static __device__ __forceinline__ void ternary_prefill_release(ternary_ring & ring, const int barrier) {
-    ring.arrive(barrier);
-    ring.advance();
-}
 
 // Four words for each of eight tokens. Lane i gives the address of word i / 8 of token i % 8.
 static __device__ __forceinline__ void ternary_load_quants(uint32_t (&quants)[4], const uint32_t address) {

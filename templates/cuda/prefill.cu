@@ -37,7 +37,7 @@ static void ternary_launch_quantize(ggml_backend_cuda_context & ctx, const terna
     const bool few   = columns <= ggml_cuda_info().devices[ctx.device].nsm;
     const int  batch = TERNARY_QUANTIZE_BATCH / ternary_format<type>::weights;
     const int  warps =
-        few ? std::min(p.blocks, TERNARY_QUANTIZE_WARPS) : std::min((p.blocks + batch - 1) / batch, TERNARY_QUANTIZE_WARPS / 2);
+        few ? std::min(p.blocks, TERNARY_QUANTIZE_WARPS) : std::min(ternary_ceil_div(p.blocks, batch), TERNARY_QUANTIZE_WARPS / 2);
 
     const ternary_quantize_grid grid = { init_fastdiv_values(p.tokens), init_fastdiv_values(width), copies, places, operands };
     ggml_cuda_kernel_launch(ternary_quantize<type>,
@@ -71,7 +71,7 @@ static void ternary_launch_prefill(ggml_backend_cuda_context & ctx, const ternar
     ternary_prefill_grid grid;
     grid.row_tiles           = init_fastdiv_values(row_tiles);
     grid.batches             = init_fastdiv_values(plan.batches);
-    grid.batches_per_channel = init_fastdiv_values((p.tokens + width - 1) / width);
+    grid.batches_per_channel = init_fastdiv_values(ternary_ceil_div(p.tokens, width));
     grid.whole_tiles         = plan.whole_tiles;
     grid.splits              = init_fastdiv_values(plan.splits);
     grid.jobs                = plan.whole_tiles + split_tiles * plan.splits;

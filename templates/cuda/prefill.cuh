@@ -28,7 +28,7 @@ static __global__ void ternary_prefill(const TERNARY_GRID_CONSTANT ternary_produ
     if (warp < grid.stages && ternary_elect()) {
         const uint32_t slot = ring.begin + warp * sizeof(stage);
         ternary_barrier_init(slot + offsetof(stage, loaded), TERNARY_PREFILL_LOADERS * WARP_SIZE + TERNARY_OPERAND_ARRIVALS);
-        ternary_barrier_init(slot + offsetof(stage, consumed), TERNARY_PREFILL_RELEASES);
+        ternary_barrier_init(slot + offsetof(stage, consumed), TERNARY_PREFILL_WORKERS);
     }
     if (warp == TERNARY_PREFILL_MAX_STAGES && grid.staged && ternary_elect()) {
         ternary_barrier_init(staging.slot + offsetof(tile, filled), TERNARY_PREFILL_WORKERS);

@@ -17,6 +17,10 @@
 
 constexpr int TERNARY_MAX_MATRICES = 3;
 
+static constexpr int ternary_ceil_div(const int a, const int b) {
+    return (a + b - 1) / b;
+}
+
 // Lets a kernel have all of an SM's shared memory. An SM that has to change its split with L1 first waits for the CUDA blocks on it,
 // so kernels that are to overlap all ask for this.
 template <typename kernel_t>
@@ -99,7 +103,7 @@ struct ternary_product {
     }
 
     int number_tiles(const int pairs) {
-        return number_parts([&](const ternary_matrix & matrix) { return (pairs_of(matrix) + pairs - 1) / pairs; });
+        return number_parts([&](const ternary_matrix & matrix) { return ternary_ceil_div(pairs_of(matrix), pairs); });
     }
 
     __device__ int matrix_of(const int part) const { return (part >= matrices[1].first_part) + (part >= matrices[2].first_part); }
