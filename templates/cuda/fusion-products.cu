@@ -123,6 +123,15 @@ struct ternary_match {
     }
 };
 
+void ternary_keep_norm_inputs(const ggml_cgraph * graph, const ternary_keeper & keep) {
+    for (int first = 0; first < graph->n_nodes; ++first) {
+        const ternary_match match(graph, first);
+        if (match.norm && match.count > 0 && ternary_only_feeds(graph, ternary_storage(match.input()), match.input(), first)) {
+            keep(const_cast<ggml_tensor *>(ternary_storage(match.input())), graph->nodes[match.end - 1]);
+        }
+    }
+}
+
 // No other node may need a tensor that is now never written, and no result may land on what the launch still reads.
 static bool ternary_is_safe(const ggml_cgraph * graph, const ternary_match & match) {
     std::vector<ggml_op> ops;

@@ -7,9 +7,10 @@ static bool ternary_fusion_enabled() {
     return !(disabled && atoi(disabled)) && ternary_get_decode_tiles(ternary_loaded_arch()).slots > 0;
 }
 
-void ggml_cuda_ternary_optimize(ggml_cgraph * graph, [[maybe_unused]] const ternary_keeper & keep) {
+void ggml_cuda_ternary_optimize(ggml_cgraph * graph, const ternary_keeper & keep) {
     if (ternary_fusion_enabled()) {
         ternary_group_products(graph);
+        ternary_keep_norm_inputs(graph, keep);
     }
 }
 

@@ -18,6 +18,9 @@ int ggml_cuda_ternary_fuse(ggml_backend_cuda_context & ctx, const ggml_cgraph * 
 // Moves products that share their input next to each other.
 void ternary_group_products(ggml_cgraph * graph);
 
+// Keeps the results of products from taking the place of a fused norm's input, where nothing else needs it, as in BitNet.
+void ternary_keep_norm_inputs(const ggml_cgraph * graph, const ternary_keeper & keep);
+
 // [RMS_NORM, MUL], up to three of (MUL_MAT [MUL] [ADD] or MUL_MAT_ID) with one input, [GLU of two of them].
 int ternary_fuse_products(ggml_backend_cuda_context & ctx, const ggml_cgraph * graph, int first);
 
