@@ -24,8 +24,8 @@ def verify(
         typer.Option(
             "--rung",
             metavar="NAME",
-            help="Run only this: decoder, compile, ops, model, profile, memcheck, racecheck, sass or other-ops; "
-            "for SYCL decoder, ops, route or model. Can repeat.",
+            help="Run only this: decoder, compile, ops, model, profile, memcheck, racecheck, sass, devices "
+            "or other-ops; for SYCL decoder, ops, route or model. Can repeat.",
         ),
     ] = None,
     sanitizer: Annotated[bool, typer.Option("--sanitizer", help="Add the memcheck and racecheck rungs.")] = False,
