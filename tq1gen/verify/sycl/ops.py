@@ -7,7 +7,7 @@ from tq1gen.verify.sycl.route import uses_onednn
 
 # The largest cases are there for the CUDA kernels' tiles and offsets, and would take a CPU device hours.
 _NOT_HUGE = r"^(?!.*\b(m=\d{5}|n=\d{4}))"
-_OPS = (*MATRIX_OPS, "MUL_MAT_.+")
+_OPS = (*MATRIX_OPS, "MUL_MAT_GLU", "MUL_MAT_F32_REQUEST")  # the other graph cases are for the CUDA fusions
 
 
 def check(subject: Subject) -> Outcome:
