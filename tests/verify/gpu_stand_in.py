@@ -13,7 +13,7 @@ from pathlib import Path
 FAULT = os.environ.get("FAULT")
 PORTABLE = "GGML_CUDA_TERNARY_PORTABLE" in os.environ
 HAS_GPU = FAULT != "no-gpu" and os.environ.get("CUDA_VISIBLE_DEVICES") != "-1"
-OPS = ["MUL_MAT", "MUL_MAT_ID", "GET_ROWS", "MUL_MAT_ADD", "MUL_MAT_GLU", "MUL_MAT_CHAIN"]
+OPS = ["MUL_MAT", "MUL_MAT_ID", "GET_ROWS", "MUL_MAT_ADD", "MUL_MAT_GLU", "MUL_MAT_CHAIN", "MUL_MAT_ATTENTION"]
 
 arguments = sys.argv[1:]
 
