@@ -20,7 +20,7 @@ constexpr int TERNARY_SLOT_CONTENTS = 16;
 // A row of sums is a float2 from each worker of a team, for one pair and token. Rows go by team, token and pair, and each has
 // a finishing thread. Columns that a short panel does without stay zero. The padding spreads rows and tokens over the banks.
 constexpr int TERNARY_SUMS_ROW_BYTES   = (TERNARY_DECODE_WORKERS + 2) * sizeof(float2);
-constexpr int TERNARY_SUMS_TOKEN_BYTES = TERNARY_DECODE_PAIRS * TERNARY_SUMS_ROW_BYTES + 16;
+constexpr int TERNARY_SUMS_TOKEN_BYTES = TERNARY_DECODE_PAIRS * TERNARY_SUMS_ROW_BYTES + 32;
 
 // What depends on the most tokens that an instance of the kernel takes.
 template <int max_tokens>

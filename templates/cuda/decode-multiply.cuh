@@ -76,27 +76,30 @@ struct ternary_one_token : ternary_decode_multiplier<type> {
     }
 };
 
-// A lane gives the MMA the quants of token lane / 4, and gets the results of token 2 * (lane % 4) and the next.
-// An absent token repeats the last, and its results are dropped.
-template <ggml_type type>
+// An MMA has eight columns, and a lane gets the results of two. Four tokens fill two columns each, so that a lane has one token to
+// scale, not two. An absent token repeats the last, and its results are dropped.
+template <ggml_type type, int max_tokens>
 struct ternary_several_tokens : ternary_decode_multiplier<type> {
     using format = ternary_format<type>;
 
     static constexpr int record_bytes = ternary_record_bytes(format::weights);
+    static constexpr int own_tokens   = max_tokens / TERNARY_LANES;
 
     const int            last_token;
-    ternary_record_scale scales[2];
-    float2               sums[2];
+    ternary_record_scale scales[own_tokens];
+    float2               sums[own_tokens];
 
     __device__ __forceinline__ ternary_several_tokens(const int lane, const int tokens)
         : ternary_decode_multiplier<type>{ lane }, last_token(tokens - 1), sums{} {}
 
     __device__ __forceinline__ void load(const uint32_t records) {
-        this->load_quants(records + min(int(threadIdx.x % WARP_SIZE / TERNARY_LANES), last_token) * record_bytes);
+        const int column = threadIdx.x % WARP_SIZE / TERNARY_LANES;
+
+        this->load_quants(records + min(column * own_tokens / 2, last_token) * record_bytes);
 #pragma unroll
-        for (int i = 0; i < 2; ++i) {
-            scales[i] =
-                ternary_shared<ternary_record_scale>(records + min(2 * this->lane + i, last_token) * record_bytes + format::weights);
+        for (int i = 0; i < own_tokens; ++i) {
+            scales[i] = ternary_shared<ternary_record_scale>(records + min(own_tokens * this->lane + i, last_token) * record_bytes +
+                                                             format::weights);
         }
     }
 
@@ -104,13 +107,16 @@ struct ternary_several_tokens : ternary_decode_multiplier<type> {
         uint32_t    digits[2][format::words];
         const float d[2] = { this->decode(slot + blocks[0], digits[0]), this->decode(slot + blocks[1], digits[1]) };
 
-        int dots[4] = { scales[0].correction, scales[1].correction, scales[0].correction, scales[1].correction };
+        const int first  = scales[0].correction;
+        const int second = scales[own_tokens - 1].correction;
+
+        int dots[4] = { first, second, first, second };
 #pragma unroll
         for (int j = 0; j < format::words; j += 2) {
             ternary_mma(dots, digits[0] + j, digits[1] + j, this->quants + j);
         }
 #pragma unroll
-        for (int i = 0; i < 2; ++i) {
+        for (int i = 0; i < own_tokens; ++i) {
             sums[i].x += d[0] * scales[i].scale * dots[i];
             sums[i].y += d[1] * scales[i].scale * dots[i + 2];
         }
@@ -118,9 +124,9 @@ struct ternary_several_tokens : ternary_decode_multiplier<type> {
 
     __device__ __forceinline__ void hand_over(const uint32_t place) {
         const uint32_t own   = ternary_fresh_lane();
-        const int      token = own % TERNARY_LANES * 2;
+        const int      token = own % TERNARY_LANES * own_tokens;
 #pragma unroll
-        for (int i = 0; i < 2; ++i) {
+        for (int i = 0; i < own_tokens; ++i) {
             if (token + i <= last_token) {
                 ternary_shared<float2>(place + own / TERNARY_LANES * TERNARY_SUMS_ROW_BYTES + (token + i) * TERNARY_SUMS_TOKEN_BYTES) =
                     sums[i];

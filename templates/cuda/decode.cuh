@@ -20,7 +20,7 @@ static __device__ __forceinline__ void ternary_decode_work(const ternary_product
                                                            const ternary_decode_share & share, ternary_ring weights, ternary_ring sums,
                                                            const int warp, const int guess) {
     using format     = ternary_format<type>;
-    using multiplier = std::conditional_t<max_tokens == 1, ternary_one_token<type>, ternary_several_tokens<type>>;
+    using multiplier = std::conditional_t<max_tokens == 1, ternary_one_token<type>, ternary_several_tokens<type, max_tokens>>;
 
     const ternary_decode_quantizer<type, max_tokens> quantizer; // first, since it loads a table
 
