@@ -18,7 +18,7 @@ from tq1gen.commit import Checkout
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import load_arch, load_format, select
 from tq1gen.tune.family import dump_arch, starting_family
-from tq1gen.tune.library import Compiler, needs_building
+from tq1gen.tune.library import _KERNEL_HEADERS, Compiler, needs_building
 from tq1gen.tune.run import Tuning
 from tq1gen.tune.timer import Rig, Timer
 from tq1gen.tune.workload import Workload
@@ -83,6 +83,11 @@ def test_wrong_and_crashing_candidates_are_rejected_though_they_are_the_quickest
     assert any(line.startswith("MMQ with 64 rows") for line in progress)
     (tmp_path / "tuned.yaml").write_text(dump_arch(outcome.arch))
     assert load_arch(str(tmp_path / "tuned.yaml")) == outcome.arch
+
+
+def test_trial_libraries_get_every_header_that_depends_on_the_tiles():
+    using_tiles = {path.stem for path in TEMPLATES.glob("cuda/*.j2") if re.search(r"\barchs\b", path.read_text())}
+    assert using_tiles == {*_KERNEL_HEADERS, "mmq-families.cuh"}
 
 
 def test_a_build_serves_until_more_than_its_tiles_have_changed(clone):

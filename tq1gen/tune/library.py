@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tq1gen.build.cmake import BuildFailed
@@ -21,9 +22,10 @@ from tq1gen.spec import Arch, Format
 from tq1gen.spec.base import Spec
 
 _BACKEND = "ggml/src/ggml-cuda"
+_KERNEL_HEADERS = ("tiles.cuh", "wgmma.cuh")  # those that depend on the tiles
 _KERNEL_TILES = "ternary/tiles.cuh"
 _MMQ_TILES = "ternary/mmq-families.cuh"
-_TARGET = re.compile(r"(?:--generate-code|-gencode)=arch=compute_(\d+)")
+_TARGET = re.compile(r"(?:--generate-code|-gencode)=arch=compute_(\d+)([a-z]?)")
 
 
 def needs_building(checkout: Path, folder: BuildFolder) -> bool:
@@ -33,7 +35,7 @@ def needs_building(checkout: Path, folder: BuildFolder) -> bool:
     return library is None or any(
         path.stat().st_mtime > library.stat().st_mtime
         for path in sources
-        if not any(map(path.match, (_KERNEL_TILES, _MMQ_TILES, "mmq-config-*")))
+        if not any(map(path.match, (*_KERNEL_HEADERS, _MMQ_TILES, "mmq-config-*")))
     )
 
 
@@ -43,7 +45,7 @@ class PendingLibrary:
     link: Callable[[list[Path]], Path]
 
     def result(self) -> Path | None:
-        """None if the time was up before all of it had started to compile."""
+        """None if the time was up before it began to compile."""
         objects = [path for future in self.objects if (path := future.result())]
         return self.link(objects) if len(objects) == len(self.objects) else None
 
@@ -77,22 +79,23 @@ class Compiler:
 
     def kernels(self, archs: Sequence[Arch], kernels: Mapping[str, type[Spec]]) -> PendingLibrary:
         """The tensor-core kernels, with tiles that can be set while they run."""
-        header = self._header("cuda/tiles.cuh.j2", archs, kernels)
-        return self._start(_KERNEL_TILES, header, self.kernel_files, lambda: True)
+        renderer = Renderer([self._format], archs)
+        headers = {f"ternary/{name}": renderer.file(f"cuda/{name}.j2") for name in _KERNEL_HEADERS}
+        headers[_KERNEL_TILES] += renderer.file("tune/trial.cuh.j2", kernels=kernels)
+        return self._start(headers, self.kernel_files, lambda: True)
 
     def mmq(self, family: Arch, has_time: Callable[[], bool]) -> PendingLibrary:
+        renderer = Renderer([self._format], [family])
+        header = renderer.file("cuda/mmq-families.cuh.j2") + renderer.file("tune/trial.cuh.j2", kernels={})
         files = [self._sources / f"template-instances/mmq-instance-{self._format.name}.cu", self._sources / "mmq.cu"]
-        return self._start(_MMQ_TILES, self._header("cuda/mmq-families.cuh.j2", [family], {}), files, has_time)
+        return self._start({_MMQ_TILES: header}, files, cache(has_time))  # once begun, it is finished
 
-    def _header(self, template: str, archs: Sequence[Arch], kernels: Mapping[str, type[Spec]]) -> str:
-        renderer = Renderer([self._format], archs)
-        return renderer.file(template) + renderer.file("tune/trial.cuh.j2", kernels=kernels)
-
-    def _start(self, header: str, text: str, files: Sequence[Path], has_time: Callable[[], bool]) -> PendingLibrary:
+    def _start(self, headers: Mapping[str, str], files: Sequence[Path], has_time: Callable[[], bool]) -> PendingLibrary:
         self._count += 1
         copy = self._scratch / str(self._count)
         shutil.copytree(self._sources, copy)
-        (copy / header).write_text(text, encoding="utf-8")
+        for name, text in headers.items():
+            (copy / name).write_text(text, encoding="utf-8")
         objects = [self._pool.submit(self._compile, file, copy, has_time) for file in files]
         return PendingLibrary(objects, lambda paths: self._link(paths, copy / "libtrial.so"))
 
@@ -100,15 +103,18 @@ class Compiler:
         if not has_time():
             return None
         entry, source = self._entries[file], copy / file.relative_to(self._sources)
-        command = [word for word in shlex.split(entry["command"]) if self._is_wanted(word)]
+        command = self._for_one_target(shlex.split(entry["command"]))
         command[command.index("-c") + 1] = str(source)
         command[command.index("-o") + 1] = str(source.with_suffix(".o"))
         _run(command, Path(entry["directory"]))
         return source.with_suffix(".o")
 
-    def _is_wanted(self, option: str) -> bool:
-        target = _TARGET.match(option)
-        return not target or int(target[1]) * 10 == self._capability
+    def _for_one_target(self, command: Sequence[str]) -> list[str]:
+        """Keeps the target that the driver would load: of this capability, and 90a rather than 90."""
+        targets = {word: match for word in command if (match := _TARGET.match(word))}
+        ours = [word for word, match in targets.items() if int(match[1]) * 10 == self._capability]
+        kept = [word for word in ours if targets[word][2]] or ours
+        return [word for word in command if word not in targets or word in kept]
 
     def _link(self, objects: Sequence[Path], library: Path) -> Path:
         # The CUDA runtime must be the one that the build has loaded.

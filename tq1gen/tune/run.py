@@ -23,8 +23,8 @@ from tq1gen.tune.times import NOISE, Times, ratio
 from tq1gen.tune.workload import Workload
 
 # Shares of the whole time, counted from the start. The rest is for work that is under way.
-_LAST_COMPILER_STARTS = 0.35
-_SEARCH_ENDS = 0.7
+_LAST_COMPILER_STARTS = 0.2
+_SEARCH_ENDS = 0.78
 _LAST_MMQ_TRIAL_STARTS = 0.92
 
 
