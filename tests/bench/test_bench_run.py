@@ -237,6 +237,16 @@ def test_a_written_model_holds_random_ternary_blocks(tiny_model, tmp_path):
     assert scales.mean() == pytest.approx(MATRIX_SCALE, rel=0.05)
 
 
+def test_a_bitnet_model_has_sub_norms_and_scales_but_no_output_matrix(tiny_model, tmp_path):
+    dense = tiny_model("dense", "tq1_0")
+    model = ModelFile(dense.shape.model_copy(update={"architecture": "bitnet"}), dense.matrices, dense.embedding)
+    model.write(tmp_path / "model.gguf")
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(tmp_path / "model.gguf").tensors}
+    assert [list(tensor.data) for name, tensor in tensors.items() if name.endswith(".scale")] == [[1]] * 7 * 2
+    assert [tensors[f"blk.1.{part}_sub_norm.weight"].n_elements for part in ("attn", "ffn")] == [256, 768]
+    assert "output.weight" not in tensors
+
+
 def test_the_cache_reuses_files_and_evicts_only_its_own(tiny_model, tmp_path, monkeypatch):
     small, medium, large = (tiny_model("dense", name) for name in ("tq1_0", "q2_0", "f16"))
     (tmp_path / "mine.gguf").write_bytes(b"GGUF")

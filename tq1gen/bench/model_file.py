@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, Literal, cast
 
 import gguf
 import numpy as np
@@ -31,7 +31,9 @@ _FLOAT_TENSORS = {
     TENSOR.ATTN_NORM,
     TENSOR.ATTN_Q_NORM,
     TENSOR.ATTN_K_NORM,
+    TENSOR.ATTN_SUB_NORM,
     TENSOR.FFN_NORM,
+    TENSOR.FFN_SUB_NORM,
     TENSOR.OUTPUT_NORM,
     TENSOR.FFN_GATE_INP,  # llama-quantize leaves the router in float32 too
 }
@@ -42,14 +44,19 @@ class _Tensor:
     role: TENSOR
     shape: tuple[int, ...]  # outermost first, as in numpy
     layer: int | None = None
+    part: Literal["weight", "scale"] = "weight"
+
+    @property
+    def is_float(self) -> bool:
+        return self.part == "scale" or self.role in _FLOAT_TENSORS
 
     @property
     def name(self) -> str:
-        return gguf.TENSOR_NAMES[self.role].format(bid=self.layer) + ".weight"
+        return gguf.TENSOR_NAMES[self.role].format(bid=self.layer) + f".{self.part}"
 
     def bytes_in(self, weight_type: WeightType) -> int:
         count = math.prod(self.shape)
-        return count * np.float32().itemsize if self.role in _FLOAT_TENSORS else weight_type.bytes_of(count)
+        return count * np.float32().itemsize if self.is_float else weight_type.bytes_of(count)
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ class ModelFile:
         tensors = list(_tensors(self.shape))
         for tensor in tensors:
             # A bare id with a shape in weights, as the gguf package may not know the type.
-            type_id = None if tensor.role in _FLOAT_TENSORS else cast(gguf.GGMLQuantizationType, weight_type.id)
+            type_id = None if tensor.is_float else cast(gguf.GGMLQuantizationType, weight_type.id)
             size = tensor.bytes_in(weight_type)
             writer.add_tensor_info(tensor.name, tensor.shape, np.dtype(np.float32), size, type_id)
         try:
@@ -107,7 +114,7 @@ class ModelFile:
     def _contents(self, tensor: _Tensor, seed: int) -> Any:
         if tensor.role == TENSOR.FFN_GATE_INP:
             return np.random.default_rng(seed).standard_normal(tensor.shape, dtype=np.float32) * MATRIX_SCALE
-        if tensor.role in _FLOAT_TENSORS:
+        if tensor.is_float:
             return np.ones(tensor.shape, dtype=np.float32)
         pool = self.embedding if tensor.role == TENSOR.TOKEN_EMBD else self.matrices
         return _PooledMatrix(pool, random.Random(seed).getrandbits(32), tensor.bytes_in(pool.type))
@@ -119,7 +126,7 @@ def products(shape: ModelShape) -> set[Op]:
     return {
         Op(tensor.shape[-2], tensor.shape[-1], 1, experts if len(tensor.shape) == 3 else None)
         for tensor in _tensors(shape)
-        if tensor.role not in _FLOAT_TENSORS
+        if not tensor.is_float
     }
 
 
@@ -136,6 +143,8 @@ def _tensors(shape: ModelShape) -> Iterator[_Tensor]:
     }
     if shape.has_head_norms:
         layer_shapes |= {TENSOR.ATTN_Q_NORM: (shape.head_width,), TENSOR.ATTN_K_NORM: (shape.head_width,)}
+    if shape.is_bitnet:
+        layer_shapes |= {TENSOR.ATTN_SUB_NORM: (width,), TENSOR.FFN_SUB_NORM: (hidden,)}
     if shape.experts:
         layer_shapes |= {
             TENSOR.FFN_GATE_INP: (shape.experts, width),
@@ -154,8 +163,11 @@ def _tensors(shape: ModelShape) -> Iterator[_Tensor]:
     for layer in range(shape.layers):
         for role, tensor_shape in layer_shapes.items():
             yield _Tensor(role, tensor_shape, layer)
+            if shape.is_bitnet and role not in _FLOAT_TENSORS:
+                yield _Tensor(role, (1,), layer, "scale")
     yield _Tensor(TENSOR.OUTPUT_NORM, (width,))
-    yield _Tensor(TENSOR.OUTPUT, (shape.vocabulary, width))
+    if not shape.is_bitnet:
+        yield _Tensor(TENSOR.OUTPUT, (shape.vocabulary, width))
 
 
 def _add_metadata(writer: gguf.GGUFWriter, shape: ModelShape) -> None:

@@ -14,7 +14,7 @@ from tq1gen.spec.reader import read_spec
 
 class ModelShape(Spec):
     name: str
-    architecture: Literal["llama", "qwen3", "qwen3moe"]
+    architecture: Literal["bitnet", "llama", "qwen3", "qwen3moe"]
     width: PositiveInt
     feed_forward: PositiveInt  # of one expert, where there are experts
     layers: PositiveInt
@@ -29,10 +29,17 @@ class ModelShape(Spec):
     def has_head_norms(self) -> bool:
         return self.architecture.startswith("qwen3")
 
+    @property
+    def is_bitnet(self) -> bool:
+        """It has a norm before each projection back to the width, a scale for each matrix, and no output matrix."""
+        return self.architecture == "bitnet"
+
     @model_validator(mode="after")
     def _check(self) -> "ModelShape":
         if self.heads % self.kv_heads:
             raise SpecFault("`heads` must be a multiple of `kv_heads`", "kv_heads")
+        if self.is_bitnet and self.heads * self.head_width != self.width:
+            raise SpecFault("in bitnet, `heads` times `head_width` must be `width`", "heads")
         if not self.architecture.endswith("moe"):
             if self.experts or self.experts_used:
                 raise SpecFault(f"{self.architecture} has no experts", "architecture")
