@@ -92,8 +92,11 @@ def _run_all(
     def run(job: _Job) -> Run:
         return run_to_verdict(subject, f"model {job.model.stem} {job.path} {job.what}", job.command, job.env)
 
-    jobs.sort(key=lambda job: job.what not in ("batch 1", "reference"))  # the slowest start first
-    return dict(zip(((job.model, job.path, job.what) for job in jobs), concurrently(run, jobs), strict=True))
+    # Processes take turns on a GPU, and a turn for every token takes several times as long as the token.
+    alone = [job for job in jobs if job.what == "batch 1"]
+    together = sorted((job for job in jobs if job not in alone), key=lambda job: job.what != "reference")
+    runs = [*concurrently(run, together), *map(run, alone)]
+    return {(job.model, job.path, job.what): result for job, result in zip([*together, *alone], runs, strict=True)}
 
 
 def _judge(
