@@ -13,6 +13,7 @@ from tq1gen.spec.base import Spec
 from tq1gen.tune import candidates, mmq
 from tq1gen.tune.family import starting_family
 from tq1gen.tune.search import Search
+from tq1gen.tune.times import gain, ratio
 from tq1gen.tune.workload import load_workload
 
 SMALL, LARGE = Op(1, 256, 1), Op(1, 256, 512)
@@ -53,6 +54,13 @@ def test_poor_tiles_get_to_the_best_even_where_one_key_hides_another(noise):
 def test_good_tiles_are_not_changed_for_noise():
     good = Knobs(depth=3, limit=8192, widths=(128,), overlap=True)
     assert search(good, noise=0.005) == (True, good)
+
+
+def test_one_product_is_not_given_up_for_small_gains_on_others():
+    ops = [Op(1, 256, tokens) for tokens in range(1, 8)]
+    even, uneven = dict.fromkeys(ops, 1.03), {**dict.fromkeys(ops, 1.0), ops[0]: 1.2}
+    assert ratio(uneven, even) < 1
+    assert gain(uneven, even, dict.fromkeys(ops, 1.0)) < 0
 
 
 def test_a_search_without_time_says_so():

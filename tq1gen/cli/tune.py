@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _RATIOS = {
     "kernels to start": "the tensor-core kernels take {:.2f} of the time that they took",
     "search to shipped": "the search's best tiles take {:.2f} of the time of the shipped ones",
+    "worst to shipped": "on the product that suits them least, they take {:.2f} of it",
     "mmq to start": "MMQ takes {:.2f} of the time that it took",
 }
 

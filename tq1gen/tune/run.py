@@ -24,8 +24,8 @@ from tq1gen.tune.workload import Workload
 
 # Shares of the whole time, counted from the start. The rest is for work that is under way.
 _LAST_COMPILER_STARTS = 0.2
-_SEARCH_ENDS = 0.78
-_LAST_MMQ_TRIAL_STARTS = 0.92
+_SEARCH_ENDS = 0.82
+_LAST_MMQ_TRIAL_STARTS = 0.96
 
 
 @dataclass
@@ -114,6 +114,7 @@ class Tuning:
             }
             if times := trial(shipped, list(before)):
                 self.outcome.ratios["search to shipped"] = ratio(after, times)
+                self.outcome.ratios["worst to shipped"] = max(after[op] / times[op] for op in times)
                 if ratio(times, after) < 1 - NOISE:
                     self.outcome.notes.append(
                         f"{names}: the search did not reach the shipped tiles, so the spec has those"

@@ -18,8 +18,9 @@ class Search:
     ) -> None:
         self.tiles = start
         self._times = times
+        self._quickest = dict(times)
         self._ops = list(times)
-        self._trial, self._has_time, self._report = trial, has_time, report
+        self._run_trial, self._has_time, self._report = trial, has_time, report
 
     def run(self) -> bool:
         """Returns whether the search came to its end."""
@@ -36,25 +37,31 @@ class Search:
     def _improve(self, kernel: str, key: str) -> bool:
         tiles = self.tiles[kernel]
         present = getattr(tiles, key)
-        gains: dict[Any, float] = {}
+        timed: dict[Any, Times | None] = {}
 
         def attempt(value: Any, ops: Sequence[Op]) -> list[Op]:
             """Returns the products that the value affects."""
-            if value == present or value in gains or not self._has_time():
+            if value == present or value in timed or not self._has_time():
                 return []
             candidate = candidates.changed(self.tiles, kernel, {key: value})
-            times = self._trial(candidate, ops) if candidate else None
-            gains[value] = gain(times, self._times) if times else 0
+            times = timed[value] = self._trial(candidate, ops) if candidate else None
             return differing(times, self._times) if times else list(ops)
 
         affected = {op for value in candidates.extremes(tiles, key) for op in attempt(value, self._ops)}
         for value in candidates.others(tiles, key) if affected else ():
             attempt(value, [op for op in self._ops if op in affected])
+        gains = {value: gain(times, self._times, self._quickest) for value, times in timed.items() if times}
         best = max(gains, key=gains.__getitem__, default=present)
         if gains.get(best, 0) <= NOISE or not self._take(candidates.changed(self.tiles, kernel, {key: best})):
             return False
         self._report(f"{kernel}.{key}: {_text(present)} -> {_text(best)}")
         return True
+
+    def _trial(self, tiles: Tiles, ops: Sequence[Op]) -> Times | None:
+        times = self._run_trial(tiles, ops)
+        for op, microseconds in (times or {}).items():
+            self._quickest[op] = min(microseconds, self._quickest[op])
+        return times
 
     def _take(self, candidate: Tiles | None) -> bool:
         """The best of many timings is partly luck, and clocks drift. So both are timed afresh, on all products."""
@@ -62,7 +69,7 @@ class Search:
         if not candidate or not times:
             return False
         self._times = self._trial(self.tiles, self._ops) or self._times
-        if gain(times, self._times) <= NOISE:
+        if gain(times, self._times, self._quickest) <= NOISE:
             return False
         self.tiles, self._times = candidate, times
         return True
