@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tq1gen.build.cmake import ARCHITECTURES, Build
@@ -22,9 +22,6 @@ _WARNING = re.compile(r"^.*(?:\bwarning\b[^:\n]*:|Potential Performance Loss).*$
 _KERNEL = re.compile(
     r"Compiling entry function '(\w+)' for '(\w+)'\n.*\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
 )
-_YARDSTICK = "template-instances/mmq-instance-q2_0.cu"
-
-_Tile = tuple[str, str]  # a kernel's name without its type, and the architecture
 
 
 def check(subject: Subject) -> Outcome:
@@ -69,13 +66,8 @@ def compile_files(subject: Subject, files: Sequence[Path]) -> Outcome:
                 return subject.logs.record(f"compile {file.name}", result)
 
             runs = concurrently(compile_file, queue, cores())
-            excused: set[_Tile] = set()
-            yardstick = subject.sources() / CUDA_SOURCES / _YARDSTICK
-            if any(map(spilling_mmq_tiles, runs)) and yardstick.resolve() in entries:
-                queue.append(yardstick)
-                excused = spilling_mmq_tiles(compile_file(yardstick))
 
-    kernels = sum(judge(run, subject.formats, outcome, excused) for run in runs)
+    kernels = sum(judge(run, subject.formats, outcome) for run in runs)
     if not kernels and not outcome.failures:
         outcome.failures.append("ptxas reported none of the series' kernels, so their registers were not checked")
     names = [file.name for file in files]
@@ -84,17 +76,7 @@ def compile_files(subject: Subject, files: Sequence[Path]) -> Outcome:
     return outcome
 
 
-def spilling_mmq_tiles(run: Run) -> set[_Tile]:
-    """llama.cpp's own MMQ kernel spills in wide tiles on some architectures, whatever the type is."""
-    kernels = _KERNEL.findall(run.stdout)
-    return {_tile(name, target) for name, target, stores, _ in kernels if "9mul_mat_qI" in name and int(stores)}
-
-
-def _tile(kernel: str, architecture: str) -> _Tile:
-    return re.sub(r"9ggml_type\d+E", "", kernel), architecture
-
-
-def judge(run: Run, formats: Sequence[Format], outcome: Outcome, excused: Collection[_Tile] = ()) -> int:
+def judge(run: Run, formats: Sequence[Format], outcome: Outcome) -> int:
     """Adds the faults in one compiler's output to the outcome, and returns how many of our kernels it held."""
     if run.status != 0:
         outcome.failures.append(run.fault())
@@ -102,14 +84,9 @@ def judge(run: Run, formats: Sequence[Format], outcome: Outcome, excused: Collec
     outcome.failures += [f"{run.label}: {line}" for line in dict.fromkeys(_WARNING.findall(run.stdout))]
     marks = ["ternary", *(f"9ggml_type{type_id(format)}E" for format in formats)]
     kernels = [kernel for kernel in _KERNEL.findall(run.stdout) if any(mark in kernel[0] for mark in marks)]
-    shared = 0
     for name, architecture, stores, loads in kernels:
-        if int(stores) and _tile(name, architecture) in excused:
-            shared += 1
-        elif int(stores) or int(loads):
+        if int(stores) or int(loads):
             outcome.failures.append(f"{run.label}: {stores} bytes of spills on {architecture} in {name}")
-    if shared:
-        outcome.findings.append(f"{run.label}: {shared} MMQ kernels spill registers, as those of Q2_0 do")
     return len(kernels)
 
 
