@@ -1,4 +1,4 @@
-# Shapes that no kernel was tuned on, and two sweeps of the batch size. Run it with `tq1gen bench --suite`.
+# Two sweeps of the batch size, then shapes that no kernel was tuned on. Run it with `tq1gen bench --suite`.
 yardsticks: [q2_0, q1_0, f16]
 
 ops:
