@@ -4,7 +4,7 @@ provenance: carried over, `mmq` from llama.cpp's rows for Q2_0 and the rest from
 compute_capability: {min: 1000, max: 1210}
 mmq:  # tiles of 128 tokens spill registers on sm_120
   tiles:
-    - {tokens: [8, 16, 32, 64, 96], rows: 128, threads: 256, occupancy: 1, stream_k: true, fallback: true}
+    - {tokens: [8, 16, 32, 64], rows: 128, threads: 256, occupancy: 1, stream_k: true, fallback: true}
     - {tokens: [8, 16, 24, 32, 40, 48, 64, 80, 96, 112], rows: 128, threads: 256, occupancy: 1, stream_k: true}
 decode:
   slots: 8
