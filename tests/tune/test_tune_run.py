@@ -14,11 +14,13 @@ import pytest
 
 from tq1gen.build.folder import BuildFolder
 from tq1gen.build.machine import find_tool
+from tq1gen.build.ptxas import Kernel
 from tq1gen.commit import Checkout
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import load_arch, load_format, select
 from tq1gen.tune.family import dump_arch, starting_family
 from tq1gen.tune.library import _KERNEL_HEADERS, Compiler, needs_building
+from tq1gen.tune.mmq import table_of
 from tq1gen.tune.run import Tuning
 from tq1gen.tune.timer import Rig, Timer
 from tq1gen.tune.workload import Workload
@@ -83,6 +85,24 @@ def test_wrong_and_crashing_candidates_are_rejected_though_they_are_the_quickest
     assert any(line.startswith("MMQ with 64 rows") for line in progress)
     (tmp_path / "tuned.yaml").write_text(dump_arch(outcome.arch))
     assert load_arch(str(tmp_path / "tuned.yaml")) == outcome.arch
+
+
+@pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
+def test_a_tile_that_spills_is_passed_over_though_it_is_the_quickest(build, tmp_path, monkeypatch):
+    family = starting_family(900, select().ranked_archs).model_copy(update={"decode": None, "prefill": None})
+    lower = table_of([row.model_copy(update={"rows": 64, "threads": 128}) for row in family.mmq.rows])
+    monkeypatch.setattr("tq1gen.tune.mmq.candidate_tables", lambda *_: [lower])
+    spill = Kernel("_Z9mul_mat_qIL9ggml_type34ELi112ELb0EL9ggml_prec30ELb0ELb1EEvPKc", "sm_90", 184)
+    monkeypatch.setattr("tq1gen.tune.library.reported_kernels", lambda _: [spill])
+    microseconds = iter([100, 100, 50, 50])  # each library is warmed up, then timed
+    monkeypatch.setattr(Timer, "time", lambda timer, tiles, ops: dict.fromkeys(ops, next(microseconds)))
+    with ThreadPoolExecutor(2) as pool:
+        compiler = Compiler(build.path.parent, build, 900, load_format("tq1_0"), tmp_path, pool)
+        tuning = Tuning(family, 900, Rig(build, "tq1_0", tmp_path, 0, cpu=True), WORKLOAD, 1e6, print)
+        rows = tuning.run(compiler, []).arch.mmq.rows
+
+    assert len(rows) == len(family.mmq.rows)
+    assert [(row.tokens, row.fallback) for row in rows if row.rows == 128] == [(112, False)]
 
 
 def test_trial_libraries_get_every_header_that_depends_on_the_tiles():

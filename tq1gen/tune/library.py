@@ -16,6 +16,7 @@ from pathlib import Path
 from tq1gen.build.cmake import BuildFailed
 from tq1gen.build.folder import BuildFolder
 from tq1gen.build.machine import run_tool
+from tq1gen.build.ptxas import REPORT_OPTION, Kernel, reported_kernels
 from tq1gen.errors import InputError
 from tq1gen.render import Renderer
 from tq1gen.spec import Arch, Format
@@ -40,14 +41,26 @@ def needs_building(checkout: Path, folder: BuildFolder) -> bool:
 
 
 @dataclass(frozen=True)
+class CompiledFile:
+    path: Path
+    kernels: Sequence[Kernel]
+
+
+@dataclass(frozen=True)
 class PendingLibrary:
-    objects: Sequence[Future[Path | None]]
+    objects: Sequence[Future[CompiledFile | None]]
     link: Callable[[list[Path]], Path]
 
     def result(self) -> Path | None:
         """None if the time was up before it began to compile."""
-        objects = [path for future in self.objects if (path := future.result())]
-        return self.link(objects) if len(objects) == len(self.objects) else None
+        files = self._compiled()
+        return self.link([file.path for file in files]) if len(files) == len(self.objects) else None
+
+    def spilling_kernels(self) -> list[str]:
+        return [kernel.name for file in self._compiled() for kernel in file.kernels if kernel.spilled_bytes]
+
+    def _compiled(self) -> list[CompiledFile]:
+        return [file for future in self.objects if (file := future.result())]
 
 
 class Compiler:
@@ -99,15 +112,15 @@ class Compiler:
         objects = [self._pool.submit(self._compile, file, copy, has_time) for file in files]
         return PendingLibrary(objects, lambda paths: self._link(paths, copy / "libtrial.so"))
 
-    def _compile(self, file: Path, copy: Path, has_time: Callable[[], bool]) -> Path | None:
+    def _compile(self, file: Path, copy: Path, has_time: Callable[[], bool]) -> CompiledFile | None:
         if not has_time():
             return None
         entry, source = self._entries[file], copy / file.relative_to(self._sources)
         command = self._for_one_target(shlex.split(entry["command"]))
         command[command.index("-c") + 1] = str(source)
         command[command.index("-o") + 1] = str(source.with_suffix(".o"))
-        _run(command, Path(entry["directory"]))
-        return source.with_suffix(".o")
+        output = _run([*command, REPORT_OPTION], Path(entry["directory"]))
+        return CompiledFile(source.with_suffix(".o"), reported_kernels(output))
 
     def _for_one_target(self, command: Sequence[str]) -> list[str]:
         """Keeps the target that the driver would load: of this capability, and 90a rather than 90."""
@@ -125,7 +138,8 @@ class Compiler:
         return library
 
 
-def _run(command: Sequence[str], folder: Path) -> None:
+def _run(command: Sequence[str], folder: Path) -> str:
     result = run_tool(*command, cwd=folder)
     if result.returncode:
         raise BuildFailed(result.stdout.strip()[-2000:])
+    return result.stdout

@@ -1,5 +1,6 @@
 """Candidates for a family's MMQ rows. Each is one shape of tile at all widths, and each width keeps its quickest."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -13,12 +14,17 @@ from tq1gen.tune.workload import Workload
 
 Width = tuple[int, bool]  # tokens, fallback
 
+_KERNEL = re.compile(r"9mul_mat_qIL9ggml_type\d+ELi(\d+)ELb([01])E")  # mul_mat_q<type, J, fallback, mangled
 _THREADS = (256, 128, 64)  # the first that llama.cpp's kernel can use
 _THREADS_WITH_ALL_REGISTERS = 256  # up to here, asking for more blocks changes no code
 
 
 def width_of(row: MmqRow) -> Width:
     return row.tokens, row.fallback
+
+
+def widths_of_kernels(names: Sequence[str]) -> set[Width]:
+    return {(int(match[1]), match[2] == "1") for name in names if (match := _KERNEL.search(name))}
 
 
 def ops_by_width(widths: Sequence[Width], workload: Workload) -> dict[Width, list[Op]]:

@@ -1,7 +1,7 @@
 """One run of tune: compile the trial libraries, search the kernels' tiles, then choose among the MMQ tiles."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from tq1gen.build.cmake import BuildFailed
 from tq1gen.build.folder import PATHS
 from tq1gen.build.progress import progress_bar
 from tq1gen.spec import Arch
-from tq1gen.spec.mmq import MmqTable
+from tq1gen.spec.mmq import MmqRow, MmqTable
 from tq1gen.tune import candidates, mmq
 from tq1gen.tune.candidates import Tiles
 from tq1gen.tune.family import shipped_family
@@ -67,7 +67,7 @@ class Tuning:
             )
             for index, table in enumerate(tables)
         }
-        self._rig.save_results([*(self._workload.kernel_ops if start else []), *self._ops_of(*tables)])
+        self._rig.save_results([*(self._workload.kernel_ops if start else []), *self._ops_of(_rows_of(tables))])
         self._wait([*filter(None, [kernels]), *pending.values()])
 
         if kernels and (library := kernels.result()):
@@ -125,7 +125,7 @@ class Tuning:
 
     def _tune_mmq(self, pending: Mapping[MmqTable, PendingLibrary]) -> None:
         start, *others = pending
-        before = self._time_mmq(pending[start], self._ops_of(*pending))
+        before = self._time_mmq(pending[start], self._ops_of(_rows_of(pending)))
         if not before:
             self.outcome.notes.append("mmq: not tuned, since this build did not run it")
             return
@@ -133,7 +133,12 @@ class Tuning:
         left_out = 0
         for table in others:
             try:
-                times = self._before(_LAST_MMQ_TRIAL_STARTS)() and self._time_mmq(pending[table], self._ops_of(table))
+                # A spec with a tile that spills would fail verify's compile rung.
+                spilling = mmq.widths_of_kernels(pending[table].spilling_kernels())
+                if not (rows := [row for row in table.rows if mmq.width_of(row) not in spilling]):
+                    self._reject(mmq.describe(table), "it spills registers at every width")
+                    continue
+                times = self._before(_LAST_MMQ_TRIAL_STARTS)() and self._time_mmq(pending[table], self._ops_of(rows))
             except (NotTimed, BuildFailed) as reason:
                 self._reject(mmq.describe(table), reason)
                 continue
@@ -158,13 +163,16 @@ class Tuning:
             timer.time({}, ops[-1:])  # the clocks of an idle GPU are low
             return timer.time({}, ops)
 
-    def _ops_of(self, *tables: MmqTable) -> list[Op]:
-        rows = (row for table in tables for row in table.rows)
+    def _ops_of(self, rows: Iterable[MmqRow]) -> list[Op]:
         return list(dict.fromkeys(op for row in rows for op in self._mmq_ops[mmq.width_of(row)]))
 
-    def _reject(self, candidate: str, reason: Exception) -> None:
+    def _reject(self, candidate: str, reason: Exception | str) -> None:
         self.outcome.rejected.append(f"{candidate}: {reason}")
         self._report(f"rejected {self.outcome.rejected[-1]}")
+
+
+def _rows_of(tables: Iterable[MmqTable]) -> list[MmqRow]:
+    return [row for table in tables for row in table.rows]
 
 
 def _kernel_tiles(arch: Arch) -> Tiles:

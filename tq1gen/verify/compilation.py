@@ -11,6 +11,7 @@ from tq1gen.build.cmake import ARCHITECTURES, Build
 from tq1gen.build.formats import type_id
 from tq1gen.build.machine import cores, find_tool, gpu_architectures, run_tool
 from tq1gen.build.progress import progress_bar
+from tq1gen.build.ptxas import REPORT_OPTION, reported_kernels
 from tq1gen.build.toolkit import Toolkit
 from tq1gen.spec import Format
 from tq1gen.verify.logs import Run
@@ -19,9 +20,6 @@ from tq1gen.verify.subject import CUDA_SOURCES, Subject, concurrently
 
 # ptxas reports serialized wgmma instructions only as information, though they cost most of their speed.
 _WARNING = re.compile(r"^.*(?:\bwarning\b[^:\n]*:|Potential Performance Loss).*$", re.MULTILINE)
-_KERNEL = re.compile(
-    r"Compiling entry function '(\w+)' for '(\w+)'\n.*\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads"
-)
 
 
 def check(subject: Subject) -> Outcome:
@@ -60,7 +58,7 @@ def compile_files(subject: Subject, files: Sequence[Path]) -> Outcome:
                 entry = entries[file.resolve()]
                 command = shlex.split(entry["command"])
                 Path(entry["directory"], command[command.index("-o") + 1]).parent.mkdir(parents=True, exist_ok=True)
-                result = run_tool(*launcher, *command, "-Xptxas=-v", cwd=Path(entry["directory"]))
+                result = run_tool(*launcher, *command, REPORT_OPTION, cwd=Path(entry["directory"]))
                 done.append(file)
                 show(len(done), len(queue))
                 return subject.logs.record(f"compile {file.name}", result)
@@ -83,10 +81,12 @@ def judge(run: Run, formats: Sequence[Format], outcome: Outcome) -> int:
         return 0
     outcome.failures += [f"{run.label}: {line}" for line in dict.fromkeys(_WARNING.findall(run.stdout))]
     marks = ["ternary", *(f"9ggml_type{type_id(format)}E" for format in formats)]
-    kernels = [kernel for kernel in _KERNEL.findall(run.stdout) if any(mark in kernel[0] for mark in marks)]
-    for name, architecture, stores, loads in kernels:
-        if int(stores) or int(loads):
-            outcome.failures.append(f"{run.label}: {stores} bytes of spills on {architecture} in {name}")
+    kernels = [kernel for kernel in reported_kernels(run.stdout) if any(mark in kernel.name for mark in marks)]
+    outcome.failures += [
+        f"{run.label}: {kernel.spilled_bytes} bytes of spills on {kernel.architecture} in {kernel.name}"
+        for kernel in kernels
+        if kernel.spilled_bytes
+    ]
     return len(kernels)
 
 
