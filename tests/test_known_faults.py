@@ -75,6 +75,20 @@ def test_bytes_are_not_read_from_a_packed_word_through_a_pointer(series):
     assert [path for path, data in files.items() if path.startswith(BACKEND) and re.search(punning, data)] == []
 
 
+def test_no_cuda_block_waits_for_one_that_may_not_be_resident(series):
+    """On a GPU with few SMs it would wait for ever. Barriers in shared memory reach no further than a cluster."""
+    tree, changes = series
+    files = {path: data for change in changes for path, data in change.files.items() if path not in tree}
+    code = b"\n".join(data for path, data in files.items() if path.startswith(BACKEND))
+    polling = rb"(?<!asm )\bvolatile\b|\bld\.(?:acquire|relaxed)|\b(?:atom|red)\.|__threadfence|this_grid|Cooperative"
+    assert re.findall(polling, code) == []
+    counters = set(re.findall(rb"\batomic\w+\(&?(\w+)", code))
+    assert counters <= set(re.findall(rb"__shared__ \w+ +(\w+)", code))
+    waits = re.findall(rb"mbarrier\.\w+_wait\S+", code)
+    assert waits
+    assert all(b".shared" in wait for wait in waits)
+
+
 def test_edits_keep_all_code_of_the_tree(series):
     tree, changes = series
     files = {path: data for change in changes for path, data in change.files.items() if path in tree}
