@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from conftest import GIT_ENVIRONMENT
 
 from tq1gen.commit import Checkout, read_record
 from tq1gen.commit.repository import GitError, Repository
@@ -153,6 +154,39 @@ def test_work_that_is_mixed_into_the_series_is_not_thrown_away(clone, git, arch,
     assert state(clone) == before
 
 
+@pytest.mark.parametrize("through_git_am", [False, True])
+def test_an_amend_that_only_moves_lines_is_not_thrown_away(clone, git, state, tmp_path, through_git_am, monkeypatch):
+    if through_git_am:
+        git(clone, "am", "--ignore-date", *(tmp_path / "out" / name for name in generate(clone, tmp_path / "out")))
+    else:
+        apply(clone)
+    file = clone / "ggml/src/ggml-cuda/ternary/attention-block.cuh"
+    file.write_text("".join(reversed(file.read_text().splitlines(keepends=True))))
+    monkeypatch.setitem(GIT_ENVIRONMENT, "GIT_COMMITTER_DATE", "2099-01-01T00:00:00Z")
+    git(clone, "commit", "--all", "--amend", "--no-edit")
+    before = state(clone)
+    with pytest.raises(InputError, match="amended or squashed"):
+        apply(clone)
+    assert state(clone) == before
+
+
+def test_an_architecture_of_the_user_can_be_dropped(clone, arch):
+    apply(clone, archs=[arch])
+    with pytest.raises(InputError, match="--drop-arch hopper: the series has no spec of your own"):
+        apply(clone, dropped_archs=["hopper"])
+    assert apply(clone, dropped_archs=["MINE"]).state == "replaced"
+    assert read_record(clone) == select()
+
+
+def test_a_folder_of_a_larger_repository_is_not_told_to_start_its_own(git, tmp_path):
+    (tmp_path / "vendor/ggml").mkdir(parents=True)
+    (tmp_path / "vendor/ggml/CMakeLists.txt").touch()
+    git(tmp_path, "init", ".")
+    git(tmp_path, "add", ".")
+    with pytest.raises(InputError, match="git am --directory"):
+        Checkout(tmp_path / "vendor")
+
+
 def test_a_shallow_clone_of_a_patched_tree(clone, git, tmp_path):
     apply(clone)
     git(tmp_path, "clone", "--depth=1", "--sparse", clone.as_uri(), "shallow")
@@ -299,6 +333,6 @@ def test_generate_changes_only_its_own_patches(clone, tmp_path):
 
 
 def test_a_record_from_a_newer_tq1gen_is_refused(tmp_path):
-    (tmp_path / ".tq1gen.yaml").write_text("version: 2\nsomething: new\n")
+    (tmp_path / ".tq1gen.yaml").write_text("version: 3\nsomething: new\n")
     with pytest.raises(InputError, match=r"\.tq1gen\.yaml:1: .*upgrade"):
         read_record(tmp_path)

@@ -125,6 +125,8 @@ def test_an_existing_build_folder_picks_the_series_up_and_keeps_90a_to_our_files
         return {entry["file"].removeprefix(f"{clone}/"): entry["command"] for entry in entries}
 
     Build(clone, folder, {"CMAKE_CUDA_ARCHITECTURES": "80-virtual;90-virtual"}).configure()
+    # As in a build of the library alone. The common code is configured again after every commit, which hides a fault.
+    subprocess.run(["cmake", "-DLLAMA_BUILD_COMMON=OFF", folder], check=True)
     before = commands()
     Checkout(clone).apply(select())
     after = commands()
@@ -135,5 +137,7 @@ def test_an_existing_build_folder_picks_the_series_up_and_keeps_90a_to_our_files
     special = [command for command in after.values() if "sm_90a" in command]
     assert special
     assert all("code=[compute_90]" in command for command in special)
+    Checkout(clone).apply(select(["tq1_0"]))
+    assert after.keys() - commands().keys() == {f"{BACKEND}/template-instances/mmq-instance-tq2_0.cu"}
     Checkout(clone).revert()
     assert commands() == before

@@ -55,3 +55,16 @@ def test_a_line_that_the_user_added_in_a_merge_stays(clone, git):
     git(clone, "commit", "--all", "--no-edit")
     Checkout(clone).revert()
     assert git(clone, "diff", "--numstat", "upstream", "HEAD") == f"1\t0\t{CONVERT}"
+
+
+def test_a_passage_that_the_user_removed_is_not_put_down_to_a_conflict(clone, git):
+    git(clone, "switch", "-c", "upstream")
+    (clone / CONVERT).write_text((clone / CONVERT).read_text() + "// theirs\n")
+    git(clone, "commit", "-am", "Next")
+    git(clone, "switch", "-")
+    Checkout(clone).apply(select())
+    (clone / CONVERT).write_text((clone / CONVERT).read_text().replace('#include "ternary/dequantize.cuh"\n', ""))
+    git(clone, "commit", "-am", "Mine")
+    git(clone, "merge", "upstream")
+    with pytest.raises(InputError, match="a later commit changed lines"):
+        Checkout(clone).apply(select())

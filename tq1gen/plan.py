@@ -14,6 +14,7 @@ from tq1gen.spec import Format
 LANES = 4
 WORD_BYTES = 4
 GROUP = LANES * WORD_BYTES
+_FEW_LOADS = 4
 
 # What each packing's `permuted_digits` in templates/cuda/packing.cuh returns for the four bytes of a word:
 # one (byte, digit) for each byte of each output word. A packing with no entry has no cheaper order.
@@ -98,6 +99,21 @@ class DecodePlan:
     ordered: tuple[Load, ...]  # yields the weights in their own order
     permuted: tuple[Load, ...]  # cheaper, for kernels that can reorder the activations to match
     positions: tuple[int, ...]  # where `permuted` puts each weight
+
+    @property
+    def is_lean(self) -> bool:
+        """Whether `permuted` needs so few registers that the tensor-core kernels' tightest forms have room for it."""
+        return len(self.permuted) <= _FEW_LOADS and not _any_scattered(self.permuted)
+
+    @property
+    def is_orderly(self) -> bool:
+        """Whether `ordered` needs so few registers that MMQ may decode several blocks at once."""
+        return not _any_scattered(self.ordered)
+
+
+def _any_scattered(loads: Sequence[Load]) -> bool:
+    """Each of its digits has an offset and a factor for the lane, which the compiler keeps in registers."""
+    return any(load.kind == "scattered" for load in loads)
 
 
 def plan_decoder(block_format: Format) -> DecodePlan:

@@ -7,6 +7,8 @@ message: |
   starts to fetch its weights before the previous kernel has ended.
   GGML_CUDA_TERNARY_PORTABLE=1 switches back to MMVQ.
 files:
+  - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh, shared: true}
+  - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu, shared: true}
   - {path: ggml/src/ggml-cuda/ternary/ternary.cmake, template: cuda/ternary.cmake}
   - {path: ggml/src/ggml-cuda/ternary/tiles.cuh, template: cuda/tiles.cuh.j2}
   - {path: ggml/src/ggml-cuda/ternary/pipeline.cuh, template: cuda/pipeline.cuh}
@@ -25,10 +27,10 @@ files:
   - {path: ggml/src/ggml-cuda/ternary/mul-mat.cu, template: cuda/mul-mat.cu.j2}
 edits:
   - file: ggml/src/ggml-cuda/CMakeLists.txt
-    site: {kind: cmake, before: "if (GGML_CUDA_GRAPHS)"}
-    text: |+
-      include(ternary/ternary.cmake)
+    site: {kind: cmake, after: ggml_add_backend_library(ggml-cuda}
+    text: |
 
+      include(ternary/ternary.cmake)
   - file: docs/build.md
     when: tree_has("docs/build.md", "#### GGML_CUDA_CUBLAS_COMPUTE_TYPE")
     site: {kind: heading, before: "#### GGML_CUDA_CUBLAS_COMPUTE_TYPE"}
@@ -38,7 +40,7 @@ edits:
       On some GPUs, {{ type_names }} matrices have kernels of their own. `GGML_CUDA_TERNARY_PORTABLE=1` sends them to MMVQ and MMQ instead.
 
   - file: ggml/src/ggml-cuda/mmvq.cu
-    site: {kind: statement, function: ggml_cuda_mul_mat_vec_q, before: GGML_TENSOR_BINARY_OP_LOCALS}
+    site: {kind: statement, function: ggml_cuda_mul_mat_vec_q, before: GGML_TENSOR_BINARY_OP_LOCALS, uses: [ctx, ids, fusion]}
     text: |+
       if (ggml_cuda_ternary_mul_mat(ctx, src0, src1, ids, dst, fusion)) {
           return;

@@ -49,7 +49,7 @@ edits:
     site: {kind: label, function: ggml_backend_cuda_device_supports_op, within: GGML_OP_GET_ROWS, after: GGML_TYPE_Q2_0}
     text: "case {{ format.ggml_type }}:"
   - file: ggml/src/ggml-cuda/ggml-cuda.cu
-    when: new_formats
+    when: patched_has("ggml/src/ggml-backend-ternary.h")
     site: {kind: statement, function: ggml_backend_cuda_reg_get_proc_address, at: start}
     template: register/opt-in.j2
   - file: ggml/src/ggml-cuda/ggml-cuda.cu

@@ -14,7 +14,12 @@ files:
   - {path: ggml/src/ggml-cuda/ternary/fusion-products.cu, template: cuda/fusion-products.cu}
 edits:
   - file: ggml/src/ggml-cuda/ggml-cuda.cu
-    site: {kind: statement, function: ggml_cuda_graph_evaluate_and_capture, before: "int nodes_to_skip = ggml_cuda_try_fuse"}
+    site:
+      kind: statement
+      function: ggml_cuda_graph_evaluate_and_capture
+      before: ggml_cuda_try_fuse(cuda_ctx, cgraph, i)
+      inside: true
+      uses: stream_ctx.concurrent_events
     text: |+
       if (const int nodes_run = stream_ctx.concurrent_events.empty() ? ggml_cuda_ternary_fuse(*cuda_ctx, cgraph, i) : 0) {
           i += nodes_run - 1;
@@ -22,7 +27,7 @@ edits:
       }
 
   - file: ggml/src/ggml-cuda/ggml-cuda.cu
-    site: {kind: statement, function: ggml_backend_cuda_graph_optimize, after: "ggml_backend_cuda_context * cuda_ctx ="}
+    site: {kind: statement, function: ggml_backend_cuda_graph_optimize, after: "ggml_backend_cuda_context * cuda_ctx =", uses: cgraph}
     text: |
 
       ggml_cuda_set_device(cuda_ctx->device);

@@ -1,5 +1,12 @@
 optional: true  # without it, each GPU has the rows of its table
-formats: format.fits_mmq
+when: not family_misfit()
+formats: patched_has("ggml/src/ggml-cuda/mmq.cuh", "ggml_cuda_mmq_load_tiles_ternary<" ~ format.ggml_type)
+notes:
+  - each: format
+    when: format.fits_mmq and not patched_has("ggml/src/ggml-cuda/mmq.cuh", "ggml_cuda_mmq_load_tiles_ternary<" ~ format.ggml_type)
+    text: "{{ format.name }} keeps the MMQ code and tiles that the tree has for it"
+  - when: family_misfit()
+    text: "each NVIDIA GPU gets the MMQ rows of its table, and not its family's: {{ family_misfit() }}"
 message: |
   CUDA: MMQ tiles for each GPU family, for {{ type_names }}
 

@@ -3,10 +3,13 @@ message: |
 
   The loader expands blocks to Q8_0 tiles, so the dp4a and MMA dot products
   of Q8_0 serve unchanged.
-formats: format.fits_mmq
+# Where the tree has MMQ code of its own for a format, our rows might name another layout than its loader fills.
+formats: >-
+  format.fits_mmq and (tree_has("ggml/src/ggml-cuda/mmq.cuh", "ggml_cuda_mmq_load_tiles_ternary<" ~ format.ggml_type)
+  or not tree_has("ggml/src/ggml-cuda/mmq.cuh", "DECL_MMQ_CASE(" ~ format.ggml_type))
 files:
-  - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh}
-  - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu}  # HIP and MUSA compile nothing in ternary/
+  - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh, shared: true}
+  - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu, shared: true}  # HIP and MUSA compile nothing in ternary/
   - {path: ggml/src/ggml-cuda/ternary/mmq-load-tiles.cuh, template: cuda/mmq-load-tiles.cuh.j2}
   - {path: "ggml/src/ggml-cuda/template-instances/mmq-instance-{{ format.name }}.cu", template: cuda/mmq-instance.cu.j2, each: format, keep_existing: true}
 edits:
@@ -43,13 +46,22 @@ edits:
     each: format
     site: {kind: label, function: ggml_cuda_should_use_mmq, after: GGML_TYPE_Q2_0}
     text: "case {{ format.ggml_type }}:"
+  - file: ggml/src/ggml-cuda/mmq.cu
+    optional: true
+    site: {kind: expression, function: ggml_cuda_should_use_mmq, after: ne11 < MMQ_DP4A_MAX_BATCH_SIZE, uses: type}
+    # Upstream leaves larger batches to FP16 tensor cores, but cuBLAS computes these types in F32.
+    text: " || ggml_cuda_is_ternary(type)"
+  - file: ggml/src/ggml-cuda/mmq.cu
+    optional: true
+    site: {kind: expression, function: ggml_cuda_should_use_mmq, after: type == GGML_TYPE_Q5_1}
+    text: " || ggml_cuda_is_ternary(type)"
   - file: ggml/src/ggml-cuda/template-instances/generate_cu_files.py
     each: format
     site: {kind: element, list: TYPES_MMQ, after: '"GGML_TYPE_Q2_0"'}
     text: '"{{ format.ggml_type }}",'
   - file: ggml/src/ggml-cuda/CMakeLists.txt
     site: {kind: cmake, before: 'file(GLOB SRCS "template-instances/mmq*.cu")'}
-    text: &glob_comment "# One instance for each quantized type, ternary ones included. A build folder sees new ones when this file changes."
+    text: &glob_comment "# The instances include {{ type_names }}. A build folder globs them again only when this file changes."
   - file: ggml/src/ggml-hip/CMakeLists.txt
     when: tree_has("ggml/src/ggml-hip/CMakeLists.txt", 'file(GLOB SRCS "../ggml-cuda/template-instances/mmq*.cu")')
     site: {kind: cmake, before: 'file(GLOB SRCS "../ggml-cuda/template-instances/mmq*.cu")'}

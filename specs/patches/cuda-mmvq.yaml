@@ -13,7 +13,7 @@ notes:
     text: "{{ format.name }} is converted for cuBLAS in large batches: MMQ takes only blocks that divide 256 weights"
 files:
   - {path: ggml/src/ggml-cuda/ternary/vec-dot.cuh, template: cuda/vec-dot.cuh}
-  - {path: ggml/src/ggml-cuda/ternary/vec-dot-experts.cuh, template: cuda/vec-dot-experts.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/vec-dot-experts.cuh, template: cuda/vec-dot-experts.cuh.j2}
 edits:
   - file: ggml/src/ggml-cuda/mmvq.cu
     site: {kind: include, after: quantize.cuh}
@@ -25,7 +25,7 @@ edits:
   - file: ggml/src/ggml-cuda/mmvq.cu
     each: format
     site: {kind: case, function: get_vdr_mmvq, after: GGML_TYPE_Q2_0}
-    text: "case {{ format.ggml_type }}:   return ternary_format<{{ format.ggml_type }}>::words;"
+    text: "case {{ format.ggml_type }}:   return ternary_vec_dot_ratio<{{ format.ggml_type }}>;"
   - file: ggml/src/ggml-cuda/mmvq.cu
     each: format
     site: {kind: case, function: mul_mat_vec_q_switch_type, after: GGML_TYPE_Q2_0}
@@ -47,7 +47,12 @@ edits:
       }
   - file: ggml/src/ggml-cuda/mmvq.cu
     when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
-    site: {kind: statement, function: mul_mat_vec_q_switch_ncols_dst, before: return use}
+    optional: true
+    site:
+      kind: statement
+      function: mul_mat_vec_q_switch_ncols_dst
+      before: return use
+      uses: [nrows_x, nchannels_dst, nsamples_dst, blocks_per_row_x, blocks_per_iter_1warp, fusion]
     text: |+
       if (ggml_cuda_is_ternary(type)) {
           const int64_t rows = int64_t(nrows_x)*nchannels_dst*nsamples_dst;
@@ -55,7 +60,13 @@ edits:
       }
 
   - file: ggml/src/ggml-cuda/mmvq.cu
-    site: {kind: statement, function: mul_mat_vec_q_switch_ncols_dst, before: "if (has_ids && ncols_dst > 1)"}
+    optional: true
+    site:
+      kind: statement
+      function: mul_mat_vec_q_switch_ncols_dst
+      before: if (has_ids && ncols_dst > 1)
+      uses: [vx, vy, ids, fusion, dst, ncols_x, nrows_x, ncols_dst, nchannels_y, nchannels_dst, stride_row_x, stride_col_y,
+             stride_col_dst, stride_channel_x, stride_channel_y, stride_channel_dst, ids_stride, stream]
     text: |+
       const ternary_experts_layout experts = {
           ncols_x/ggml_cuda_type_traits<type>::qk, nrows_x, nchannels_y, stride_row_x, stride_col_y, stride_col_dst,
@@ -66,14 +77,22 @@ edits:
       }
 
   - file: ggml/src/ggml-cuda/mmvq.cu
-    site: {kind: expression, function: mul_mat_vec_q, after: kbx_offset + i*stride_row_x}
+    site: {kind: expression, function: mul_mat_vec_q, after: i*stride_row_x, uses: [row0, stride_col_dst]}
     text: "*ternary_has_row<type>(row0, i, stride_col_dst)"
   - file: ggml/src/ggml-cuda/mmvq.cu
-    site: {kind: expression, function: mul_mat_vec_q_moe, after: kbx_offset + i*stride_row_x}
+    site: {kind: expression, function: mul_mat_vec_q_moe, after: i*stride_row_x, uses: [row0, nrows_x]}
     text: "*ternary_has_row<type>(row0, i, nrows_x)"
   - file: ggml/src/ggml-cuda/mmvq.cu
     when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
-    site: {kind: statement, function: mul_mat_vec_q_switch_ncols_dst, before: "if (has_ids && ncols_dst > 1)"}
+    site:
+      kind: statement
+      function: mul_mat_vec_q_switch_ncols_dst
+      before: switch (ncols_dst)
+      uses:
+        - has_ids
+        - >-
+          mul_mat_vec_q_moe_launch<type>(vx, vy, ids, fusion, dst, ncols_x, nchannels_y_fd, nrows_x, stride_row_x, stride_col_y,
+          stride_col_dst, stride_channel_x, stride_channel_y, stride_channel_dst, ncols_dst, ids_stride, warp_size, nchannels_dst, stream)
     text: |+
       // With ids, mul_mat_vec_q would write rows beyond the last into the next expert's result.
       if (has_ids && ggml_cuda_is_ternary(type) && nrows_x % TERNARY_MMVQ_ROWS != 0) {
@@ -83,6 +102,17 @@ edits:
               stride_channel_x, stride_channel_y, stride_channel_dst,
               ncols_dst, ids_stride, warp_size, nchannels_dst, stream);
           return;
+      }
+
+  - file: ggml/src/ggml-cuda/ggml-cuda.cu
+    site: {kind: include, after: ggml-cuda/mmvq.cuh}
+    text: '#include "ggml-cuda/ternary/formats.cuh"'
+  - file: ggml/src/ggml-cuda/ggml-cuda.cu
+    site: {kind: statement, function: ggml_cuda_mul_mat_cublas, before: '"GGML_CUDA_CUBLAS_COMPUTE_TYPE"', inside: true, uses: [compute_type, src0]}
+    text: |+
+      // An activation beyond 65504 has no FP16 copy.
+      if (ggml_cuda_is_ternary(src0->type) && compute_type == GGML_TYPE_F16) {
+          compute_type = GGML_TYPE_F32;
       }
 
   - file: ggml/src/ggml-cuda/ggml-cuda.cu

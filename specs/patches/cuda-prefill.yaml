@@ -35,9 +35,9 @@ edits:
     site: {kind: expression, function: ternary_launch, after: "ternary_launch_decode(ctx, p)"}
     text: " || ternary_launch_prefill(ctx, p)"
   - file: ggml/src/ggml-cuda/mmq.cu
-    site: {kind: statement, function: ggml_cuda_mul_mat_q, before: GGML_TENSOR_BINARY_OP_LOCALS}
+    site: {kind: statement, function: ggml_cuda_mul_mat_q, before: GGML_TENSOR_BINARY_OP_LOCALS, uses: [ctx, ids]}
     text: |+
-      if (ggml_cuda_ternary_mul_mat(ctx, src0, src1, ids, dst{{ ", fusion" if tree_has("ggml/src/ggml-cuda/mmq.cu", "fusion->gate") }})) {
+      if (ggml_cuda_ternary_mul_mat(ctx, src0, src1, ids, dst{{ ", fusion" if tree_has("ggml/src/ggml-cuda/mmq.cu", "ggml_cuda_mm_fusion_args_host") }})) {
           return;
       }
 

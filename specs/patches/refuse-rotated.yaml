@@ -6,7 +6,7 @@ message: |
   This tree does not do that, and would compute plausible garbage from it.
 edits:
   - file: src/llama-model-loader.cpp
-    site: {kind: statement, function: llama_model_loader, after: "n_tensors = weights_map.size()"}
+    site: {kind: statement, function: llama_model_loader, after: "n_tensors = weights_map.size()", uses: [n_kv, metadata]}
     text: |
 
       for (int i = 0; i < n_kv; i++) {

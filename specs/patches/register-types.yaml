@@ -140,6 +140,10 @@ edits:
   - file: tests/test-quantize-fns.cpp
     site: {kind: expression, function: test_vec_dot_q, after: type == GGML_TYPE_TQ2_0}
     text: "{% for format in formats %} || type == {{ format.ggml_type }}{% endfor %}"
+  - file: tests/test-quantize-fns.cpp
+    when: formats | rejectattr("fits_mmq") | list
+    site: {kind: expression, function: test_vec_dot_q, after: qfns->blck_size == 0, uses: test_size}
+    text: " || test_size % qfns->blck_size != 0"
 
   # gguf-py
   - file: gguf-py/gguf/constants.py

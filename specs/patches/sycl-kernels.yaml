@@ -76,6 +76,19 @@ edits:
     site: {kind: include, after: ggml-sycl/sycl_hw.hpp}
     text: '#include "ggml-sycl/ternary/support.hpp"'
   - file: ggml/src/ggml-sycl/ggml-sycl.cpp
+    when: formats | rejectattr("fits_mmq") | list
+    # No kernel of these formats reads the padding, and ggml_row_size asserts that it is a whole number of blocks.
+    site:
+      kind: expression
+      function:
+        - ggml_backend_sycl_buffer_type_get_alloc_size
+        - ggml_backend_sycl_split_buffer_init_tensor
+        - ggml_backend_sycl_split_buffer_set_tensor
+        - ggml_backend_sycl_split_buffer_get_tensor
+        - ggml_backend_sycl_split_buffer_type_get_alloc_size
+      after: ne0 % MATRIX_ROW_PADDING != 0
+    text: " && MATRIX_ROW_PADDING % ggml_blck_size(tensor->type) == 0"
+  - file: ggml/src/ggml-sycl/ggml-sycl.cpp
     each: format
     site: {kind: label, function: get_row_rounding, after: GGML_TYPE_Q1_0}
     text: "case {{ format.ggml_type }}:"
@@ -87,6 +100,6 @@ edits:
       }
 
   - file: ggml/src/ggml-sycl/ggml-sycl.cpp
-    when: new_formats
+    when: patched_has("ggml/src/ggml-backend-ternary.h")
     site: {kind: statement, function: ggml_backend_sycl_reg_get_proc_address, at: start}
     template: register/opt-in.j2

@@ -132,7 +132,8 @@ constexpr int TERNARY_DECODE_SHARING_TOKENS = 0;
 #endif // __CUDA_ARCH__ > GGML_CUDA_CC_HOPPER
 
 template <ggml_type type, int max_tokens>
-__launch_bounds__(ternary_decode_shape<max_tokens>::threads, max_tokens <= TERNARY_DECODE_SHARING_TOKENS ? 2 : 1)
+__launch_bounds__(ternary_decode_shape<max_tokens>::threads,
+                  max_tokens <= TERNARY_DECODE_SHARING_TOKENS && ternary_format<type>::is_lean ? 2 : 1)
 static __global__ void ternary_decode(const TERNARY_GRID_CONSTANT ternary_decode_products both,
                                       const TERNARY_GRID_CONSTANT ternary_decode_layout   l) {
 #ifdef AMPERE_MMA_AVAILABLE

@@ -17,6 +17,9 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
 
     const int lane = ternary_keep(threadIdx.x % TERNARY_LANES);
 
+    // Computed where it is used, since the widest tile has no register to spare.
+    const auto first_column = [] { return 2 * (ternary_fresh_lane() % TERNARY_LANES); };
+
     ggml_cuda_pdl_sync();
 
     for (int index = blockIdx.x, jobs = grid.count_jobs(); index < jobs; index += gridDim.x) {
@@ -26,7 +29,7 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
         // Biases are the sums' first values, so that they arrive during the first step.
         float2 sums[width / 4] = {};
         if (job.begin == 0 && !p.ids) {
-            pair.load_biases(sums, job.dense_columns(p, grid, 2 * lane));
+            pair.load_biases(sums, job.dense_columns(p, grid, first_column()));
         }
         const float2 scales = pair.scales();
 
@@ -98,7 +101,7 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
         } else if (p.ids) {
             pair.store(sums, ternary_routed_columns<width>(grid, job.batch));
         } else {
-            pair.store(sums, job.dense_columns(p, grid, 2 * lane));
+            pair.store(sums, job.dense_columns(p, grid, first_column()));
         }
     }
 }

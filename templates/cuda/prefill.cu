@@ -103,18 +103,31 @@ static void ternary_launch_prefill(ggml_backend_cuda_context & ctx, const ternar
     }
 }
 
+// Wider tiles leave too few registers for a decoder that is not lean.
+template <ggml_type type, int width>
+constexpr bool ternary_prefill_has_width = ternary_format<type>::is_lean || width <= 96;
+
 template <ggml_type type, int... widths>
 static bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product & p, std::integer_sequence<int, widths...>) {
     const ternary_prefill_tiles   spec    = ternary_get_prefill_tiles(ternary_loaded_arch());
     const ternary_prefill_planner planner = { p, spec, p.number_tiles(TERNARY_PREFILL_PAIRS), ggml_cuda_info().devices[ctx.device].nsm };
 
     const ternary_prefill_plan plan =
-        std::min({ planner.plan(widths, spec.tokens.has(widths) && ternary_prefill_stages<type, widths>(ctx.device, 0) >= 2)... },
+        std::min({ planner.plan(widths, ternary_prefill_has_width<type, widths> && spec.tokens.has(widths) &&
+                                            ternary_prefill_stages<type, widths>(ctx.device, 0) >= 2)... },
                  [](const ternary_prefill_plan & a, const ternary_prefill_plan & b) { return a.cycles < b.cycles; });
     if (plan.cycles == INT64_MAX) {
         return false;
     }
-    ((plan.width == widths ? ternary_launch_prefill<type, widths>(ctx, p, planner.row_tiles, plan) : void()), ...);
+
+    const auto launch_if_planned = [&](const auto width) {
+        if constexpr (ternary_prefill_has_width<type, decltype(width)::value>) {
+            if (plan.width == width) {
+                ternary_launch_prefill<type, decltype(width)::value>(ctx, p, planner.row_tiles, plan);
+            }
+        }
+    };
+    (launch_if_planned(std::integral_constant<int, widths>{}), ...);
     return true;
 }
 

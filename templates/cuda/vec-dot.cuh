@@ -13,17 +13,22 @@ static inline bool ternary_mmvq_has_few_rows(const int64_t rows, const int block
     return blocks_per_row > blocks_per_warp && rows < (has_gate ? 64 : 24) * nsm;
 }
 
-// One lane's quarter of block kbx. MMVQ steps iqs by the vec_dot ratio, which is the number of words that a lane decodes.
+// MMVQ gives a block to qi / ratio lanes, and steps iqs by the ratio. The traits may be the tree's own, with another qi.
+template <ggml_type type> constexpr int ternary_vec_dot_ratio = ggml_cuda_type_traits<type>::qi / TERNARY_LANES;
+
+// One lane's quarter of block kbx.
 template <ggml_type type>
 static __device__ __forceinline__ float vec_dot_ternary_q8_1(const void * __restrict__ vbq, const block_q8_1 * __restrict__ bq8_1,
                                                              const int & kbx, const int & iqs) {
     using format = ternary_format<type>;
 
+    static_assert(ggml_cuda_type_traits<type>::qi % TERNARY_LANES == 0, "the lanes cannot share a block evenly");
+
     constexpr int words_per_q8_1   = QI8_1 / TERNARY_LANES;
     constexpr int minus_zero_point = int(uint8_t(-format::zero_point) * 0x01010101u);
 
     const uint8_t * block = ternary_block<type>(vbq, kbx);
-    const int       lane  = iqs / format::words;
+    const int       lane  = iqs / ternary_vec_dot_ratio<type>;
 
     uint32_t digits[format::words];
     format::decode(block, lane, digits);

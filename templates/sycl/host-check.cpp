@@ -104,7 +104,7 @@ int main() {
             for (uint8_t & byte : memory) {
                 byte = rng();
             }
-            uint8_t * block = memory + rng() % 2 * 2; // blocks are only 2-byte aligned
+            uint8_t * block = memory + rng() % 2 * (format::bytes % 4); // as the second block of a row is
             block[position] = value;
             if (!std::isfinite(ternary_scale<TYPE>(block))) {
                 block[format::scale_offset + 1] ^= 0x40;

@@ -97,7 +97,10 @@ def test_two_specs_of_the_user_must_not_clash(spec, keys, error):
 
 
 def test_a_record_of_the_first_release_keeps_its_tiles(clone):
-    Checkout(clone).apply(parse_record(FIRST_RECORD.encode()))
+    notes = Checkout(clone).apply(parse_record(FIRST_RECORD.encode())).notes
+    assert any(
+        note.startswith("your `ampere` replaces the shipped spec and has no decode or prefill") for note in notes
+    )
     assert "CASE(GGML_TYPE_TQ1_0, 128, 2, 64,  64," in (clone / SOURCES / "mmq-config-ampere.cuh").read_text()
     families = re.findall(r"\{ // (\w+)", (clone / SOURCES / "ternary/mmq-families.cuh").read_text())
     assert families == ["pascal", "pascal_gp100"]  # the others would hide the user's table
@@ -161,6 +164,12 @@ def test_a_tree_without_the_selectors_sites_keeps_the_rest_of_the_series(clone, 
     assert sum(note.startswith('left out "CUDA: MMQ tiles for each GPU family') for note in notes) == 1
     assert "ternary_mmq" not in header.read_text()
     assert "GGML_TYPE_TQ1_0" in (clone / SOURCES / "mmq-config-ampere.cuh").read_text()
+
+
+def test_a_width_that_the_kernel_of_a_table_cannot_take_is_refused(spec, pin, tmp_path):
+    narrow = spec(table="cdna", tokens=8, tile="rows: 64, threads: 256, occupancy: 1")
+    with pytest.raises(InputError, match="takes a multiple of 16 tokens, not 8"):
+        Checkout(pin).generate(select(archs=[narrow]), tmp_path / "out")
 
 
 def test_tiles_must_say_where_they_run(spec):

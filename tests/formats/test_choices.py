@@ -49,6 +49,8 @@ def test_only_the_types_that_the_tree_lacks_are_registered(pin):
         ([changed("tq2_0", name="q8_k")], "no ternary block_q8_k"),
         ([changed("pq2_0", name="count")], "no ternary block_count"),
         ([changed("pq2_0", name="q4_1")], "no ternary block_q4_1"),
+        ([changed("pq2_0", name="k")], "QK_K is taken"),
+        ([changed("tq2_0", type_id=99)], "GGML_TYPE_TQ2_0 is 35, but the spec's `type_id` is 99"),
         ([changed("pq2_0", name="q4_k_m")], "LLAMA_FTYPE_MOSTLY_Q4_K_M is taken"),
         ([changed("pq2_0", fields=(BlockField(name="short", scale="f16"),))], "the field `short` is a keyword"),
     ],
@@ -88,6 +90,9 @@ def test_a_fork_that_defines_the_types_gets_only_the_kernels(clone, git, tmp_pat
     touched = git(clone, "diff", "--name-only", fork).split()
     assert "ggml/src/ggml-cuda/template-instances/mmq-instance-pq2_0.cu" in touched
     assert not [path for path in touched if re.match(r"ggml/(include|src/ggml-(common|cpu|quants))|gguf-py", path)]
+    assert "ggml_backend_knows_ternary_types" in (clone / "ggml/src/ggml-cuda/ggml-cuda.cu").read_text()
+    with pytest.raises(InputError, match="t64 cannot join those"):
+        Checkout(clone).apply(select([*FORK_TYPES, str(HERE / "t64.yaml")]))
 
 
 def test_a_geometry_for_the_portable_path_says_why(pin, tmp_path):
@@ -115,7 +120,7 @@ def test_rotated_models_are_refused_only_by_a_tree_without_the_rotation(clone, g
     git(clone, "sparse-checkout", "add", "src")
     for name in ("llama-arch.cpp", "llama-model.cpp"):
         source = clone / "src" / name
-        source.write_bytes(source.read_bytes().replace(b"prism.hadamard", b"other"))
+        source.write_bytes(source.read_bytes().replace(b"prism.hadamard", b"other") + b"// TODO: prism.hadamard\n")
     git(clone, "commit", "--quiet", "-am", "Lose the rotation")
     Checkout(clone).apply(select())
     assert 'key.rfind("prism.hadamard.", 0) == 0' in (clone / "src/llama-model-loader.cpp").read_text()

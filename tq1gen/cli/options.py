@@ -14,6 +14,10 @@ Archs = Annotated[
     list[str] | None,
     typer.Option("--arch", metavar="NAME|FILE", help="A GPU family's tiles, shipped or your own. Can repeat."),
 ]
+DroppedArchs = Annotated[
+    list[str] | None,
+    typer.Option("--drop-arch", metavar="NAME", help="Take an architecture of your own out of the series. Can repeat."),
+]
 Backends = Annotated[
     list[str] | None,
     typer.Option("--backend", metavar="NAME", help="The backend to patch: cuda, the default, or sycl. Can repeat."),

@@ -35,6 +35,7 @@ def generate(
     checkout: OptionalCheckout = None,
     formats: options.Formats = None,
     archs: options.Archs = None,
+    dropped_archs: options.DroppedArchs = None,
     backends: options.Backends = None,
     as_json: options.Json = False,
 ) -> None:
@@ -46,13 +47,14 @@ def generate(
     if checkout is None:
         select(*choices)  # a bad spec is reported before the download
     tree = Checkout(checkout or pinned_tree())
-    _show(tree.generate(tree.select(*choices), output), output, as_json)
+    _show(tree.generate(tree.select(*choices, dropped_archs or ()), output), output, as_json)
 
 
 def apply(
     checkout: OptionalCheckout = None,
     formats: options.Formats = None,
     archs: options.Archs = None,
+    dropped_archs: options.DroppedArchs = None,
     backends: options.Backends = None,
     as_json: options.Json = False,
 ) -> None:
@@ -70,7 +72,7 @@ def apply(
             select(*choices)  # a bad spec is reported before the download
             clone_pin(checkout)
     tree = Checkout(checkout)
-    _show(tree.apply(tree.select(*choices)), checkout, as_json)
+    _show(tree.apply(tree.select(*choices, dropped_archs or ())), checkout, as_json)
 
 
 def status(checkout: options.Checkout, as_json: options.Json = False) -> None:

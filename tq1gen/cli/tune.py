@@ -78,7 +78,7 @@ def tune(
             Build(checkout, build.path, settings).make()
         outcome = tune_here(checkout, build, selection, format, workload, seconds, _announce)
     except (BuildFailed, NotTimed) as failure:
-        _announce(f"The tiles to start from do not work, so no spec was written: {failure}")
+        _announce(f"No spec was written, since the build or the tiles that it would hold failed: {failure}")
         raise typer.Exit(1) from None
     if not outcome.ratios:
         _announce("\n".join([*outcome.notes, "No spec was written."]))

@@ -35,10 +35,16 @@ class Checkout:
         self._head = self._repository.head()
         self._files = Files(self._repository, self._head)
 
-    def select(self, formats: Sequence[str] = (), archs: Sequence[str] = (), backends: Sequence[str] = ()) -> Selection:
+    def select(
+        self,
+        formats: Sequence[str] = (),
+        archs: Sequence[str] = (),
+        backends: Sequence[str] = (),
+        dropped_archs: Sequence[str] = (),
+    ) -> Selection:
         """The given options, over those that the applied series has recorded."""
         recorded = parse_record(self._files[RECORD_PATH]) if RECORD_PATH in self._files else None
-        return select(formats, archs, backends, recorded)
+        return select(formats, archs, backends, recorded, dropped_archs)
 
     def generate(self, selection: Selection, folder: Path) -> Report:
         base = self._without(self._applied())
@@ -114,6 +120,8 @@ class Checkout:
 
 def _make_series(base: Files, selection: Selection) -> tuple[list[Change], list[str]]:
     changes, notes = make_changes(base, selection, [load_series(backend) for backend in selection.backends])
+    if not changes and RECORD_PATH not in base:
+        changes = [Change("Record the options of the ternary patch series\n\nThe tree has all of its code.\n", {})]
     if changes:
         changes[0] = Change(changes[0].message, {**changes[0].files, RECORD_PATH: dump_record(selection)})
     sealed = []

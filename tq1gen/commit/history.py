@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from tq1gen.commit.lines import NO_DIFFERENCE, Difference, TangledSeries, undo
+from tq1gen.commit.lines import NO_DIFFERENCE, Difference, TangledSeries, has_word, undo
 from tq1gen.commit.record import RECORD_PATH
 from tq1gen.commit.repository import AUTHOR, Files, Repository
 from tq1gen.commit.seals import TRAILER, Versions, changed_blobs, is_ours_alone, read_versions
@@ -43,7 +43,7 @@ def find_series(repository: Repository, head: str, files: Files) -> AppliedSerie
         message = repository.blob(commit).partition(b"\n\n")[2].decode(errors="replace")
         subjects.append(message.partition("\n")[0])
         steps.append(read_versions(repository, commit))
-        if not is_ours_alone(repository, message, steps[-1], ours):
+        if not is_ours_alone(repository, commit, steps[-1], ours):
             raise TangledSeries(
                 f'Commit {commit[:12]}, "{subjects[-1]}", holds part of the series but was amended or squashed. '
                 "Move your changes to a commit of their own, or `git revert` the series; nothing was modified."
@@ -55,7 +55,8 @@ def find_series(repository: Repository, head: str, files: Files) -> AppliedSerie
         names = _renames(repository, commits[-1], head)
         steps = [{names.get(path, path): contents for path, contents in step.items()} for step in steps]
         ours = {names.get(path, path): lines for path, lines in ours.items()}
-    restored = _without(repository, head, files, steps, ours, _last_merged(repository, head, first, descendants))
+    merged = _last_merged(repository, head, first, descendants)
+    restored = _without(repository, head, files, steps, ours, merged, set(descendants))
     is_tip = len(descendants) + 1 == len(commits) and commits[-1] == head
     published = repository.git("for-each-ref", "--count=1", "--contains", first, "refs/remotes", "refs/tags")
     message = (
@@ -71,21 +72,26 @@ def _without(
     steps: Sequence[Versions],
     ours: Mapping[str, Difference],
     merged: str | None,
+    descendants: Collection[str],
 ) -> dict[str, bytes | None]:
     """The files that these commits touch, as HEAD would have them without."""
     restored: dict[str, bytes | None] = {}
     theirs: Mapping[str, bytes] = {}
+    cut: set[str] = set()
     if merged:
+        others = _commits_by_others(repository, head, merged, ours)
+        edited = {path for commit in others for path in changed_blobs(repository, commit)}
+        cut = {path for commit in others if commit in descendants for path in _cut_by(repository, commit, ours)}
         # Where only we have changed a file on this side, the other side has it without the series. That holds however
         # conflicts were resolved, and keeps the lines that both sides added.
         theirs = Files(repository, merged)
-        for path in ours.keys() - _edited_by_others(repository, head, merged, ours):
+        for path in ours.keys() - edited:
             if Difference.between(theirs.get(path), files.get(path)).is_within(ours[path]):
                 restored[path] = theirs.get(path)
     for path in sorted(ours.keys() - restored.keys()):
         contents = [step[path] for step in steps if path in step]
         restored[path] = files.get(path)
-        could_conflict = theirs.get(path) not in (None, contents[0][0])
+        could_conflict = path not in cut and theirs.get(path) not in (None, contents[0][0])
         for before, after in reversed(contents):
             restored[path] = undo(path, before, after, restored[path], merged=could_conflict)
     return restored
@@ -107,8 +113,17 @@ def _last_merged(repository: Repository, head: str, first: str, descendants: Col
     return next((parent for parent in parents if not repository.git("ls-tree", parent, "--", RECORD_PATH)), None)
 
 
-def _edited_by_others(repository: Repository, head: str, since: str, paths: Collection[str]) -> set[str]:
+def _commits_by_others(repository: Repository, head: str, since: str, paths: Collection[str]) -> list[str]:
     history = ("--no-merges", "--full-history", "--format=%H %an <%ae>", head, f"^{since}")
     # Each commit is a line that names it, and then one in the format.
     authors = (line.partition(" ") for line in repository.git("rev-list", *history, "--", *paths).split("\n")[1::2])
-    return {path for commit, _, author in authors if author != AUTHOR for path in changed_blobs(repository, commit)}
+    return [commit for commit, _, author in authors if author != AUTHOR]
+
+
+def _cut_by(repository: Repository, commit: str, ours: Mapping[str, Difference]) -> list[str]:
+    """The files in which a commit removes lines like ours. There, no conflict may be blamed for a missing passage."""
+    return [
+        path
+        for path, contents in read_versions(repository, commit).items()
+        if path in ours and any(map(has_word, Difference.between(*contents).removed & ours[path].added))
+    ]

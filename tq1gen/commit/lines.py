@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from tq1gen.errors import InputError
 
-_WORD = re.compile(rb"\w")
+has_word = re.compile(rb"\w").search
 
 
 class TangledSeries(InputError):
@@ -66,7 +66,7 @@ def undo(path: str, before: bytes | None, after: bytes | None, current: bytes | 
         if kind == "equal":
             continue
         left = b"".join(lines[moved[line]] for line in range(start, end) if line in moved)
-        if merged and start < end and not _WORD.search(left) and any(line not in moved for line in range(start, end)):
+        if merged and start < end and not has_word(left) and any(line not in moved for line in range(start, end)):
             continue
         # Lines that we only removed come back in front of the line that followed them.
         if any(line not in moved for line in range(start, max(end, start + 1))):

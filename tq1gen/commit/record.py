@@ -12,7 +12,7 @@ from tq1gen.spec.reader import parse_spec, read_spec
 from tq1gen.spec.selection import is_shipped, override
 
 RECORD_PATH = ".tq1gen.yaml"
-VERSION = 1
+VERSION = 2  # a record of version 1 has the same keys, but for those that DecodeTiles migrates
 
 _HEADER = "# The options of the ternary patch series. `tq1gen apply` reads and rewrites this file.\n"
 
@@ -28,8 +28,8 @@ class _Record(Spec):
     @model_validator(mode="before")
     @classmethod
     def _is_known_version(cls, data: dict[str, Any]) -> dict[str, Any]:
-        if data.get("version") != VERSION:
-            raise SpecFault(f"this tq1gen reads only records of version {VERSION}; upgrade it", "version")
+        if data.get("version") not in range(1, VERSION + 1):
+            raise SpecFault(f"this tq1gen reads records up to version {VERSION}; upgrade it", "version")
         return data
 
     def selection(self) -> Selection:

@@ -131,6 +131,14 @@ def _data(data: bytes) -> bytes:
     return b"data %d\n%b\n" % (len(data), data)
 
 
+def _tracking_repository(folder: Path) -> str | None:
+    try:
+        run_git(folder, "ls-files", "--error-unmatch", "--", "ggml")
+    except GitError:
+        return None
+    return os.fsdecode(run_git(folder, "rev-parse", "--show-toplevel")).rstrip("\n")
+
+
 def open_checkout(path: Path) -> Repository:
     """The repository whose work tree is exactly `path`. A folder inside some other repository does not count."""
     if not path.is_dir():
@@ -139,6 +147,11 @@ def open_checkout(path: Path) -> Repository:
         raise InputError(f"{path}: not a llama.cpp checkout, since it has no ggml folder. Name the top folder of one.")
     remedy = "The series is a set of commits, so run `git init && git add -A && git commit -m import` there first."
     if not (path / ".git").exists():
+        if root := _tracking_repository(path):
+            raise InputError(
+                f"{path}: this is a folder of the repository {root}, not a checkout of its own. Run `tq1gen generate` "
+                "on a clone of the same llama.cpp, and apply its patches with `git am --directory=FOLDER`."
+            )
         raise InputError(f"{path}: this folder has no git history. {remedy}")
     repository = Repository(path.resolve())
     try:

@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tq1gen.commit.lines import NO_DIFFERENCE, Difference
-from tq1gen.commit.repository import Repository
+from tq1gen.commit.repository import AUTHOR, Repository
 from tq1gen.edit import Change
 
 TRAILER = "Tq1gen-Digest"
@@ -39,17 +39,18 @@ def _digest(versions: Versions) -> str:
     return digest.hexdigest()[:12]
 
 
-def is_ours_alone(repository: Repository, message: str, versions: Versions, earlier: Mapping[str, Difference]) -> bool:
+def is_ours_alone(repository: Repository, commit: str, versions: Versions, earlier: Mapping[str, Difference]) -> bool:
     """Whether a commit is as we wrote it, or has only lost lines to conflicts in a rebase.
 
-    The second is judged by the commit as it was before, which a reflog or a remote-tracking branch still has.
+    One that someone else has committed again is judged by its original, if a reflog or another ref still has that.
     """
-    digests = re.findall(rf"^{TRAILER}: (\w+)", message, re.MULTILINE)
-    if len(digests) != 1 or digests == [_digest(versions)]:
-        return len(digests) == 1
-    namesakes = repository.git("rev-list", "--all", "--reflog", "--no-merges", f"--grep=^{TRAILER}: {digests[0]}", "--")
-    originals = (read_versions(repository, commit) for commit in namesakes.split())
-    original = next((candidate for candidate in originals if _digest(candidate) == digests[0]), None)
+    raw = repository.blob(commit)
+    digests = [digest.decode() for digest in re.findall(rb"^%b: (\w+)" % TRAILER.encode(), raw, re.MULTILINE)]
+    if len(digests) != 1:
+        return False
+    if _digest(versions) == digests[0]:
+        return _is_committed_by_us(raw) or not _has_moved_lines(versions, _originals(repository, digests[0]))
+    original = next(iter(_originals(repository, digests[0])), None)
     if original is None:
         return False
     # Where upstream has renamed a file, git has moved our lines with it.
@@ -65,3 +66,31 @@ def is_ours_alone(repository: Repository, message: str, versions: Versions, earl
         return lines.is_within(written + earlier.get(path, NO_DIFFERENCE).reversed())
 
     return all(map(is_ours, versions))
+
+
+def _is_committed_by_us(raw_commit: bytes) -> bool:
+    return f"\ncommitter {AUTHOR} ".encode() in raw_commit.partition(b"\n\n")[0]
+
+
+def _originals(repository: Repository, digest: str) -> list[Versions]:
+    """The commits that we made with this digest. Where the series came through `git am`, the oldest that has it."""
+    listed = repository.git("rev-list", "--all", "--reflog", "--no-merges", f"--grep=^{TRAILER}: {digest}", "--")
+    namesakes = {commit: read_versions(repository, commit) for commit in listed.split()}
+    whole = [commit for commit, versions in namesakes.items() if _digest(versions) == digest]
+    ours = [commit for commit in whole if _is_committed_by_us(repository.blob(commit))]
+    return [namesakes[commit] for commit in ours or whole[-1:]]
+
+
+def _has_moved_lines(versions: Versions, originals: Sequence[Versions]) -> bool:
+    """The digest ignores order and indentation. But where a file was the same before, no rebase has changed those."""
+
+    def lines(data: bytes | None) -> list[bytes]:
+        return [line.rstrip() for line in (data or b"").splitlines()]
+
+    def differs(original: Versions) -> bool:
+        return any(
+            original[path][0] == before and lines(original[path][1]) != lines(after)
+            for path, (before, after) in versions.items()
+        )
+
+    return bool(originals) and all(map(differs, originals))

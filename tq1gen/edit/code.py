@@ -1,6 +1,7 @@
 """Sites in C++: includes, declarations, and the statements and expressions of a function."""
 
 import re
+from collections.abc import Sequence
 
 from tree_sitter import Node
 
@@ -63,13 +64,19 @@ def statement_places(source: Source, site: StatementSite) -> list[Place]:
 
 def expression_places(source: Source, site: ExpressionSite) -> list[Place]:
     """Within a line, after each occurrence of the tokens."""
+    return [place for function in site.function for place in _expression_places(source, site, function)]
+
+
+def _expression_places(source: Source, site: ExpressionSite, function: str) -> list[Place]:
+    bodies = function_bodies(source, function)
+    _expect_uses(source, bodies, function, site.uses)
     ends = [
         match.end()
-        for body in function_bodies(source, site.function)
+        for body in bodies
         for token in source.tokens(site.after, body)
         if (match := token_pattern(site.after).match(source.data, token.start_byte))
     ]
-    source.expect(min(len(ends), 1), f"expression `{site.after}` in {site.function}")
+    source.expect(min(len(ends), 1), f"expression `{site.after}` in {function}")
 
     def place(end: int) -> Place:
         return Place(
@@ -82,6 +89,7 @@ def expression_places(source: Source, site: ExpressionSite) -> list[Place]:
 
 def _statement_place(source: Source, site: StatementSite, function: str) -> Place:
     bodies = function_bodies(source, function)
+    _expect_uses(source, bodies, function, site.uses)
     if site.at:
         source.expect(len(bodies), f"definition of {function}")
         body = bodies[0]
@@ -94,7 +102,7 @@ def _statement_place(source: Source, site: StatementSite, function: str) -> Plac
         (body, node)
         for body in bodies
         for token in source.tokens(site.anchor, body)
-        if (node := _construct_at(token, _BLOCKS))
+        if (node := _statement_around(token) if site.inside else _construct_at(token, _BLOCKS))
     ]
     source.expect(len(found), f"statement `{site.anchor}` in {function}")
     body, statement = found[0]
@@ -102,6 +110,17 @@ def _statement_place(source: Source, site: StatementSite, function: str) -> Plac
         lambda text: _insert_beside(source, statement, text, before=bool(site.before)),
         lambda text: source.contains(text, body),
     )
+
+
+def _expect_uses(source: Source, bodies: Sequence[Node], function: str, uses: Sequence[str]) -> None:
+    """The text would not compile without these, which the function's head or body must have."""
+    for tokens in uses:
+        found = any(source.contains(tokens, body.parent) for body in bodies)
+        source.expect(found, f"`{tokens}` in {function}")
+
+
+def _statement_around(token: Node) -> Node | None:
+    return next((node for node in ancestors(token) if node.parent and node.parent.type in _BLOCKS), None)
 
 
 def _construct_at(token: Node, scopes: set[str]) -> Node | None:

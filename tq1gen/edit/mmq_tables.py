@@ -1,7 +1,9 @@
 """Sites in the mmq-config tables, which hold one macro call for each tile of each type."""
 
+import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import PurePosixPath
 
 from pydantic import ValidationError
@@ -14,6 +16,8 @@ from tq1gen.spec.mmq import MmqRow
 from tq1gen.spec.selection import is_shipped
 from tq1gen.spec.sites import MmqRowsSite
 
+_TABLE = "ggml/src/ggml-cuda/mmq-config-{}.cuh"
+_YARDSTICK = "GGML_TYPE_Q2_0"
 _COLUMNS = ("type", "threads", "occupancy", "rows", "tokens", "layout", "k", "stream_k", "fallback")
 
 
@@ -45,11 +49,27 @@ def unused_tables(archs: Sequence[Arch], tables: Collection[str]) -> Iterator[st
             yield f"this tree has no MMQ table `{arch.mmq.table}` to extend: the rows of `{arch.name}` are unused"
 
 
+def family_misfit(tree: Mapping[str, bytes], archs: Sequence[Arch]) -> str | None:
+    """Why a family's rows do not suit the tree's MMA kernel, judging by the tables that they would hide."""
+
+    @cache
+    def upstream_rows(path: str) -> list[MmqRow]:
+        source = Source(path, tree.get(path, b""))
+        return [_row(source, arguments) for arguments in _calls(source, _YARDSTICK)]
+
+    for arch in archs:
+        if arch.mmq and not arch.mmq.table:
+            for path in sorted({_TABLE.format(table) for gpu in arch.mmq_gpus if gpu.mma for table in gpu.tables}):
+                if upstream_rows(path) and (problem := _wrong_shape(arch.mmq.rows, upstream_rows(path))):
+                    return f"`{arch.name}` does not suit {path}, where {problem}"
+    return None
+
+
 def _rows_for(path: str, derived: list[MmqRow], archs: Sequence[Arch]) -> list[MmqRow]:
     """The rows of the first spec that fills this table. A shipped one gives way where the tree has moved on."""
     for arch in archs:
         if arch.mmq and arch.mmq.table == table_name(path):
-            problem = _wrong_ratio(arch.mmq.rows, derived)
+            problem = _wrong_shape(arch.mmq.rows, derived)
             if problem is None:
                 return arch.mmq.rows
             if not is_shipped(arch):
@@ -57,13 +77,16 @@ def _rows_for(path: str, derived: list[MmqRow], archs: Sequence[Arch]) -> list[M
     return derived
 
 
-def _wrong_ratio(rows: Sequence[MmqRow], upstream: Sequence[MmqRow]) -> str | None:
-    """A warp of llama.cpp's kernel covers a fixed number of rows. With other threads it compiles, and is wrong."""
+def _wrong_shape(rows: Sequence[MmqRow], upstream: Sequence[MmqRow]) -> str | None:
+    """A warp of llama.cpp's kernel covers fixed numbers of rows and tokens. With others it compiles, and is wrong."""
+    step = math.gcd(*(row.tokens for row in upstream))
     ratios = sorted({row.threads / row.rows for row in upstream})
     for row in rows:
         if row.threads / row.rows not in ratios:
             threads = " or ".join(f"{ratio * row.rows:g}" for ratio in ratios)
             return f"an MMQ tile of {row.rows} rows takes {threads} threads, not {row.threads}"
+        if row.tokens % step:
+            return f"an MMQ tile takes a multiple of {step} tokens, not {row.tokens}"
     return None
 
 

@@ -1,5 +1,6 @@
 """Works a series spec through a tree, in memory, and returns each patch as the new contents of its files."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -7,9 +8,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from tq1gen.edit.mmq_tables import table_name, unused_tables
+from tq1gen.edit.mmq_tables import family_misfit, table_name, unused_tables
+from tq1gen.edit.questions import struct_members, tree_has
 from tq1gen.edit.sites import edit_source
-from tq1gen.edit.source import MissingSite, Source, token_pattern
+from tq1gen.edit.source import MissingSite, Source
 from tq1gen.edit.tree_types import formats_to_register
 from tq1gen.errors import InputError
 from tq1gen.render import Renderer
@@ -41,7 +43,7 @@ def make_changes(
     patches = dict.fromkeys(patch for backend in series for patch in backend.patches)  # backends share some
     changes = [change for patch in patches if (change := editor.make_change(patch))]
     editor.check_existing_files()
-    return changes, list(dict.fromkeys([*editor.notes, *editor.unused_tables()]))
+    return changes, list(dict.fromkeys([*editor.notes, *editor.unused_tables(), *selection.lost_kernels()]))
 
 
 class _Editor:
@@ -50,15 +52,20 @@ class _Editor:
         self._tree = tree
         self._selection = selection
         self._archs = selection.ranked_archs
-        new = formats_to_register(tree, selection.formats)
-        self._renderer_for = cache(
-            partial(Renderer, archs=self._archs, templates=templates, tree_has=self._tree_has, new_formats=new)
-        )
         self._formats = selection.formats  # of the patch at hand
         self._written: dict[str, bytes] = {}  # by earlier patches
+        self._left_out: dict[str, str] = {}  # new files, and the subjects of the patches that would have added them
         self._sources: dict[str, Source] = {}
         self._expected: dict[str, Source] = {}  # new files that the tree has, as the series would make them
         self._tables: set[str] = set()
+        variables: dict[str, Any] = {
+            "new_formats": formats_to_register(tree, selection.formats),
+            "tree_has": partial(tree_has, tree),
+            "patched_has": partial(tree_has, ChainMap(self._written, tree)),  # type: ignore[arg-type]
+            "struct_members": partial(struct_members, tree),
+            "family_misfit": cache(partial(family_misfit, tree, self._archs)),
+        }
+        self._renderer_for = cache(partial(Renderer, archs=self._archs, templates=templates, **variables))
 
     @property
     def _renderer(self) -> Renderer:
@@ -71,7 +78,7 @@ class _Editor:
                     self._renderer.text(text, **variables)
                     for text in (requirement.file, requirement.contains, requirement.otherwise)
                 )
-                if not self._tree_has(file, tokens):
+                if not tree_has(self._tree, file, tokens):
                     raise InputError(f"{file}: no `{tokens}`. {otherwise.strip()} Nothing was modified.")
 
     def make_change(self, patch: Patch) -> Change | None:
@@ -86,12 +93,14 @@ class _Editor:
             for file in patch.files:
                 self._add(file)
             for edit in patch.edits:
-                self._edit(edit)
+                self._try_edit(edit)
         except MissingSite as error:
             if not patch.optional:
                 raise
+            subject = message.splitlines()[0]
+            self._left_out.update({path: subject for path in self._sources if self._committed(path) is None})
             self._sources.clear()
-            self.notes.append(f'left out "{message.splitlines()[0]}": {error.problem}')
+            self.notes.append(f'left out "{subject}": {error.problem}')
             return None
         files = {path: source.data for path, source in self._sources.items() if source.data != self._committed(path)}
         self._written.update(files)
@@ -119,6 +128,14 @@ class _Editor:
             self.notes.append(f"{path}: already there")
             if not file.keep_existing:
                 self._expected[path] = Source(path, data)
+
+    def _try_edit(self, edit: Edit) -> None:
+        try:
+            self._edit(edit)
+        except MissingSite as error:
+            if not edit.optional:
+                raise
+            self.notes.append(f"left out an edit that only adds speed: {error.problem}")
 
     def _edit(self, edit: Edit) -> None:
         repeats = self._repeats(edit)
@@ -159,9 +176,6 @@ class _Editor:
             raise MissingSite(pattern, f"no such file has `{neighbour}`")
         return paths
 
-    def _tree_has(self, path: str, tokens: str = "") -> bool:
-        return path in self._tree and token_pattern(tokens).search(self._tree[path]) is not None
-
     def _committed(self, path: str) -> bytes | None:
         return self._written[path] if path in self._written else self._tree.get(path)
 
@@ -171,6 +185,7 @@ class _Editor:
         if path not in self._sources:
             data = self._committed(path)
             if data is None:
-                raise MissingSite(path, "no such file")
+                subject = self._left_out.get(path)
+                raise MissingSite(path, f'it comes with "{subject}"' if subject else "no such file")
             self._sources[path] = Source(path, data)
         return self._sources[path]

@@ -50,7 +50,7 @@ def _place(source: Source, case: Node, kind: str, where: str) -> Place:
         for member in group
         if member.start_byte < jump.end_byte and _statements(member)
     ]
-    neighbour = b"".join([source.data[case.start_byte : colon.end_byte], *bodies]).decode()
+    neighbour = b"".join([source.data[case.start_byte : colon.end_byte], *bodies]).decode(errors="replace")
     dedented = "\n".join(line.removeprefix(indent) for line in neighbour.splitlines())
     return Place(lambda text: source.insert_after(jump.end_byte, text, indent), has, {"neighbour": dedented}, where)
 

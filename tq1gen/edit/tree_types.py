@@ -4,9 +4,10 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from tq1gen.edit.enums import Enum, read_enum
-from tq1gen.edit.source import MissingSite, Source, text_of
+from tq1gen.edit.source import MissingSite, Source, text_of, token_pattern
 from tq1gen.errors import InputError
 from tq1gen.spec import Format
 from tq1gen.spec.format import NUMBER_LIMIT
@@ -15,6 +16,7 @@ _TYPES = "ggml/include/ggml.h"
 _FILE_TYPES = "include/llama.h"
 _BLOCKS = "ggml/src/ggml-common.h"
 _TRAITS = "ggml/src/ggml.c"
+_REGISTRY = "ggml/src/ggml-ternary-blocks.h"
 
 _KEYWORDS = re.findall(
     r"\w+",
@@ -44,19 +46,31 @@ def formats_to_register(tree: Mapping[str, bytes], formats: Sequence[Format]) ->
     for format in formats:
         if format not in new:
             _check_block(tree, format)
+            _check_id(format, types)
         elif format.type_id is None:
             raise InputError(
                 f"{_TYPES}: this tree does not define the type {format.name.upper()}. "
                 "Give its spec a `type_id` to have it registered. Nothing was modified."
             )
+    if new and _REGISTRY in tree:
+        raise InputError(
+            f"{_REGISTRY}: this tree has taken in an earlier series' types, and {new[0].name} cannot join those. "
+            "Revert that commit, and give all the formats with --format. Nothing was modified."
+        )
     if new:
         del types.members["GGML_TYPE_COUNT"]  # its value is the next free id
         file_types = read_enum(_source(tree, _FILE_TYPES), "llama_ftype")
         for format in new:
-            _check_names(format, file_types)
+            _check_names(tree, format, file_types)
         _check_free(_TYPES, "type_id", types, {format.name: format.type_id for format in new})
         _check_free(_FILE_TYPES, "file_type", file_types, {format.name: format.llama_ftype_id for format in new})
     return new
+
+
+def type_numbers(checkout: Path) -> dict[str, int]:
+    """The value of each GGML_TYPE_ in a work tree."""
+    types = read_enum(Source(_TYPES, (checkout / _TYPES).read_bytes()), "ggml_type")
+    return {name: member.value for name, member in types.members.items()}
 
 
 def _source(tree: Mapping[str, bytes], path: str) -> Source:
@@ -65,7 +79,20 @@ def _source(tree: Mapping[str, bytes], path: str) -> Source:
     return Source(path, tree[path])
 
 
-def _check_names(format: Format, file_types: Enum) -> None:
+def _check_id(format: Format, types: Enum) -> None:
+    number = types.members[format.ggml_type].value
+    if format.type_id not in (None, number):
+        raise InputError(
+            f"{_TYPES}: this tree's {format.ggml_type} is {number}, but the spec's `type_id` is {format.type_id}. "
+            "Correct the spec, or rename it. Nothing was modified."
+        )
+
+
+def _check_names(tree: Mapping[str, bytes], format: Format, file_types: Enum) -> None:
+    blocks = _source(tree, _BLOCKS).data
+    for name in (f"QK_{format.name.upper()}", f"block_{format.name}"):
+        if token_pattern(name).search(blocks):
+            raise InputError(f"{_BLOCKS}: {name} is taken. Rename the format; nothing was modified.")
     if format.llama_ftype in file_types.members:
         raise InputError(f"{_FILE_TYPES}: {format.llama_ftype} is taken. Rename the format; nothing was modified.")
     for field in format.fields:

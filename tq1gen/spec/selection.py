@@ -1,6 +1,6 @@
 """Which specs a series is made from: the user's options over the recorded ones over the defaults."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
@@ -29,6 +29,17 @@ class Selection:
         own = [arch for arch in self.archs if not is_shipped(arch)]
         return in_precedence(own, [arch for arch in self.archs if arch not in own])
 
+    def lost_kernels(self) -> Iterator[str]:
+        """A note for each of the user's specs that switches off a kernel of the shipped spec that it replaces."""
+        for arch in self.archs:
+            if arch.name in shipped(Arch) and not is_shipped(arch):
+                original = load_arch(arch.name)
+                if lost := [key for key in Arch.kernel_models() if getattr(original, key) and not getattr(arch, key)]:
+                    yield (
+                        f"your `{arch.name}` replaces the shipped spec and has no {' or '.join(lost)}, so its GPUs "
+                        "take the portable path for that. To keep the shipped sections, give yours another name"
+                    )
+
 
 def default_archs() -> tuple[Arch, ...]:
     return tuple(load_arch(name) for name in shipped(Arch))
@@ -39,12 +50,17 @@ def select(
     archs: Sequence[str] = (),
     backends: Sequence[str] = (),
     recorded: Selection | None = None,
+    dropped_archs: Sequence[str] = (),
 ) -> Selection:
     """Given formats replace the earlier ones; architectures and backends add to them."""
+    own = {arch.name: arch for arch in (recorded.archs if recorded else ()) if not is_shipped(arch)}
+    for name in dict.fromkeys(map(str.lower, dropped_archs)):
+        if not own.pop(name, None):
+            raise InputError(f"--drop-arch {name}: the series has no spec of your own with that name.")
     named_backends = {load_series(backend.lower()).name for backend in backends}
     return Selection(
         formats=_load_each(Format, formats) or (recorded.formats if recorded else _load_each(Format, DEFAULT_FORMATS)),
-        archs=override(recorded.archs if recorded else default_archs(), _load_each(Arch, archs)),
+        archs=override(default_archs(), [*own.values(), *_load_each(Arch, archs)]),
         backends=tuple(sorted(named_backends.union(recorded.backends if recorded else ()))) or (DEFAULT_BACKEND,),
     )
 

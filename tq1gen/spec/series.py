@@ -31,7 +31,7 @@ class NewFile(Step):
     path: str
     template: str
     keep_existing: bool = False
-    shared: bool = False  # by backends: it covers all formats, and only the first patch that lists it writes it
+    shared: bool = False  # it covers all formats, and only the first patch that lists it writes it
 
 
 class Edit(Step):
@@ -39,6 +39,7 @@ class Edit(Step):
     site: Site
     text: str | None = None
     template: str | None = None
+    optional: bool = False
 
     @model_validator(mode="after")
     def _has_one_text(self) -> "Edit":

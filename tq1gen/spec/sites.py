@@ -47,12 +47,15 @@ class StatementSite(_BesideSite):
     kind: Literal["statement"]
     function: Names
     at: Literal["start"] | None = None
+    inside: bool = False  # the tokens may stand anywhere in the neighbour
+    uses: Names = ()
 
 
 class ExpressionSite(Spec):
     kind: Literal["expression"]
-    function: str
+    function: Names
     after: str
+    uses: Names = ()
 
 
 class CmakeSite(_BesideSite):

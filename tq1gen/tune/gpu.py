@@ -46,5 +46,6 @@ def tune_here(
         compiler = Compiler(checkout, folder, capability, format, scratch, pool)
         rig = Rig(folder, format.name, scratch, gpu.free_bytes)
         outcome = Tuning(family, capability, rig, workload, seconds, report).run(compiler, selection.ranked_archs)
-    outcome.arch = outcome.arch.model_copy(update={"provenance": f"measured by tq1gen tune on {where}"})
+    provenance = "; ".join([f"measured by tq1gen tune on {where}", *outcome.notes])  # they say what was not
+    outcome.arch = outcome.arch.model_copy(update={"provenance": provenance})
     return outcome

@@ -54,6 +54,8 @@ class Tuning:
         """Raises NotTimed or BuildFailed if the tiles that it starts from do not work."""
         family = self._family
         start = _kernel_tiles(family) if compiler.kernel_files else {}
+        if absent := [kernel for kernel in _kernel_tiles(self._shipped) if kernel not in start]:
+            self.outcome.notes.append(f"{' and '.join(absent)}: not tuned, since this series has none for this GPU")
         whole = {kernel: tiles.model_copy(update=candidates.whole_lists(tiles)) for kernel, tiles in start.items()}
         models = {kernel: type(tiles) for kernel, tiles in start.items()}
         kernels = compiler.kernels([family.model_copy(update=whole), *ranked], models) if start else None

@@ -37,6 +37,8 @@ def series_files(checkout: Path, formats: Sequence[Format]) -> list[Path]:
 
 
 def compile_files(subject: Subject, files: Sequence[Path]) -> Outcome:
+    from tq1gen.edit.tree_types import type_numbers  # a machine that only runs a build may lack tree-sitter
+
     architectures = _architectures(subject)
     settings = {**subject.settings, ARCHITECTURES: ";".join(architectures), "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"}
     launcher = list(filter(None, [find_tool("ccache")]))  # it replays the compiler's messages too
@@ -65,7 +67,9 @@ def compile_files(subject: Subject, files: Sequence[Path]) -> Outcome:
 
             runs = concurrently(compile_file, queue, cores())
 
-    kernels = sum(judge(run, subject.formats, outcome) for run in runs)
+    numbers = type_numbers(subject.sources())  # a spec of a type that the tree defines may lack its id
+    formats = [format.model_copy(update={"type_id": numbers.get(format.ggml_type)}) for format in subject.formats]
+    kernels = sum(judge(run, formats, outcome) for run in runs)
     if not kernels and not outcome.failures:
         outcome.failures.append("ptxas reported none of the series' kernels, so their registers were not checked")
     names = [file.name for file in files]

@@ -3,11 +3,12 @@
 import math
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tq1gen.build.machine import require_tool, run_tool
 from tq1gen.resources import TEMPLATES
-from tq1gen.spec.format import Example
+from tq1gen.spec.format import Example, Format
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.series import DECODERS
 from tq1gen.verify.subject import Subject
@@ -17,7 +18,7 @@ _EXAMPLE_HARNESS = TEMPLATES / "verify/example.cpp"
 _EXAMPLE_TOLERANCE = 1e-3  # a weight may be written with fewer figures than its FP16 scale has
 
 
-def check(subject: Subject, harness: Path = _HARNESS) -> Outcome:
+def check(subject: Subject, harness: Path = _HARNESS, formats: Sequence[Format] = ()) -> Outcome:
     checkout = subject.sources()
     compiler = require_tool(os.environ.get("CXX") or "c++", "Install a C++ compiler such as g++, or name one in CXX.")
     includes = [f"-I{checkout / folder}" for folder in ("ggml/include", "ggml/src", DECODERS.parent)]
@@ -35,7 +36,7 @@ def check(subject: Subject, harness: Path = _HARNESS) -> Outcome:
         as_c = ["-x", "c", "-c", "-D_GNU_SOURCE", "-ffunction-sections", "-fdata-sections", *includes]
         if step("reference", compiler, *as_c, checkout / "ggml/src/ggml-quants.c", "-o", reference) is None:
             return outcome
-        for format in subject.formats:
+        for format in formats or subject.formats:
             names = [f"-DTYPE={format.ggml_type}", f"-DBLOCK=block_{format.name}"]
             options = ["-std=c++17", "-O2", "-fno-strict-aliasing", "-Wl,--gc-sections", *includes, *names]
             options += [f"-DDEQUANTIZE=dequantize_row_{format.name}", f"-DWEIGHTS={format.weights}"]

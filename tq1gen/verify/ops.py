@@ -62,7 +62,7 @@ def _extra_cases(types: str) -> dict[str, Cases]:
             f"{types}.*usage=compute",
             {"GGML_CUDA_CUBLAS_COMPUTE_TYPE": compute_type},
         )
-        for compute_type in ("bf16", "f32")  # the sweeps use f16
+        for compute_type in ("bf16", "f16")  # the sweeps use f32
     }
     # A kernel whose blocks wait for each other can hang when another stream holds some of the SMs.
     extras["four streams at once"] = Cases("ops streams", ["MUL_MAT_CHAIN"], types, options=["-j", "4"])
