@@ -10,6 +10,7 @@ from tq1gen.plan import plan_decoder
 from tq1gen.render import Renderer
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import Format, load_format
+from tq1gen.spec.catalog import shipped
 
 # One weight at a time, from a table that owes nothing to the planner.
 REFERENCE = """
@@ -135,3 +136,17 @@ def test_the_generated_decoders_equal_a_plain_reference(block_format, pin, tmp_p
 
     result = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
+
+
+def test_only_a_decoder_with_many_loads_is_given_more_registers():
+    assert all(plan.is_lean and plan.is_orderly for plan in map(plan_decoder, map(load_format, shipped(Format))))
+    runs = [
+        {"field": "qs", "offset": 0, "bytes": 1, "digits": 5, "repeat": 51},
+        {"field": "qs", "offset": 51, "bytes": 1, "digits": 1},
+    ]
+    fields = [{"name": "d", "scale": "f16"}, {"name": "qs", "bytes": 52}]
+    consecutive = Format.model_validate(
+        {"name": "t", "weights": 256, "packing": "base3", "zero_point": 1, "fields": fields, "runs": runs}
+    )
+    assert not plan_decoder(consecutive).is_lean
+    assert not plan_decoder(consecutive).is_orderly

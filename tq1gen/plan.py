@@ -15,6 +15,7 @@ LANES = 4
 WORD_BYTES = 4
 GROUP = LANES * WORD_BYTES
 _FEW_LOADS = 4
+_FEW_ORDERED_LOADS = 8
 
 # What each packing's `permuted_digits` in templates/cuda/packing.cuh returns for the four bytes of a word:
 # one (byte, digit) for each byte of each output word. A packing with no entry has no cheaper order.
@@ -107,8 +108,8 @@ class DecodePlan:
 
     @property
     def is_orderly(self) -> bool:
-        """Whether `ordered` needs so few registers that MMQ may decode several blocks at once."""
-        return not _any_scattered(self.ordered)
+        """Whether `ordered` needs so few registers that MMVQ and MMQ may decode several blocks at once."""
+        return len(self.ordered) <= _FEW_ORDERED_LOADS and not _any_scattered(self.ordered)
 
 
 def _any_scattered(loads: Sequence[Load]) -> bool:

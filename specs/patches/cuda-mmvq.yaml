@@ -42,6 +42,11 @@ edits:
     when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")
     site: {kind: statement, function: calc_rows_per_block, at: start}
     text: |
+      {% for format in formats if not plan(format).is_orderly %}
+      if (type == {{ format.ggml_type }}) {
+          return 1; // the registers hold the loads of one block only
+      }
+      {% endfor %}
       if (ggml_cuda_is_ternary(type)) {
           return small_k ? 2 : TERNARY_MMVQ_ROWS;
       }
