@@ -14,6 +14,12 @@ static __device__ __forceinline__ float ternary_scale(const uint8_t * block) {
     return __half2float(*(const half *) (block + ternary_format<type>::scale_offset));
 }
 
+// The index's sign is 0, but hides that the lane is the same for each block. Many offsets would otherwise be kept in registers.
+template <ggml_type type>
+static __device__ __forceinline__ int ternary_lane_for_block(const int lane, const int index) {
+    return ternary_format<type>::is_orderly ? lane : lane + (index >> 31);
+}
+
 // Weights iqs and iqs + 1 of block ib.
 template <ggml_type type>
 static __device__ __forceinline__ void dequantize_ternary(const void * vx, const int64_t ib, const int iqs, float2 & v) {

@@ -27,9 +27,8 @@ static __device__ __forceinline__ float vec_dot_ternary_q8_1(const void * __rest
     constexpr int words_per_q8_1   = QI8_1 / TERNARY_LANES;
     constexpr int minus_zero_point = int(uint8_t(-format::zero_point) * 0x01010101u);
 
-    // The sign of kbx is 0, but hides that the lane is the same for each block. Many offsets would otherwise be kept in registers.
     const uint8_t * block = ternary_block<type>(vbq, kbx);
-    const int       lane  = iqs / ternary_vec_dot_ratio<type> + (format::is_orderly ? 0 : kbx >> 31);
+    const int       lane  = ternary_lane_for_block<type>(iqs / ternary_vec_dot_ratio<type>, kbx);
 
     uint32_t digits[format::words];
     format::decode(block, lane, digits);
