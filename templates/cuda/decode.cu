@@ -34,13 +34,16 @@ static void ternary_decode_share_out(ternary_product & p, ternary_decode_layout 
 // Fits the ring of weights into so many bytes. Bulk copies are cheaper if they are longer, as far as enough slots remain.
 static void ternary_decode_lay_out_ring(const ternary_product & p, ternary_decode_layout & l, const ternary_decode_tiles & spec,
                                         const int block_bytes, const int bytes) {
+    // With more panels in a row than slots in the ring, one more slot is worth more than longer copies.
+    const int enough = TERNARY_DECODE_ENOUGH_SLOTS + (p.blocks > TERNARY_DECODE_ENOUGH_SLOTS * TERNARY_DECODE_WORKERS);
+
     int panels = l.bulk_copies ? std::max(spec.copy_bytes / (TERNARY_DECODE_WORKERS * block_bytes), 1) : 1;
     do {
         l.slot_blocks = std::min(p.blocks, panels * TERNARY_DECODE_WORKERS);
         l.pitch       = ternary_row_pitch(l.slot_blocks * block_bytes);
         l.slot_bytes  = TERNARY_SLOT_CONTENTS + 2 * l.slot_pairs * l.pitch;
         l.slots       = std::min(spec.slots, bytes / l.slot_bytes);
-    } while (l.slots < TERNARY_DECODE_ENOUGH_SLOTS && --panels > 0);
+    } while (l.slots < enough && --panels > 0);
 }
 
 // Whether any row of a slot may start or end between two chunks.
