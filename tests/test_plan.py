@@ -150,3 +150,19 @@ def test_only_a_decoder_with_many_loads_is_given_more_registers():
     )
     assert not plan_decoder(consecutive).is_lean
     assert not plan_decoder(consecutive).is_orderly
+
+
+@pytest.mark.parametrize("run_bytes", [1, 3, 6, 16, 48])
+def test_a_format_with_the_bytes_of_tq1_0_gets_its_decoder(run_bytes):
+    """With other numbers for the words, the decode kernel can spill registers."""
+    runs = [
+        {"field": "qs", "offset": 0, "bytes": run_bytes, "digits": 5, "repeat": 48 // run_bytes},
+        {"field": "qh", "offset": 0, "bytes": 4, "digits": 4},
+    ]
+    fields = [{"name": "qs", "bytes": 48}, {"name": "qh", "bytes": 4}, {"name": "d", "scale": "f16"}]
+    other = Format.model_validate(
+        {"name": "t", "weights": 256, "packing": "base3", "zero_point": 1, "fields": fields, "runs": runs}
+    )
+    ours, theirs = plan_decoder(load_format("tq1_0")), plan_decoder(other)
+    assert theirs.permuted == ours.permuted
+    assert theirs.positions != ours.positions

@@ -16,6 +16,7 @@ WORD_BYTES = 4
 GROUP = LANES * WORD_BYTES
 _FEW_LOADS = 4
 _FEW_ORDERED_LOADS = 8
+_LONGEST_RUN = 32
 
 # What each packing's `permuted_digits` in templates/cuda/packing.cuh returns for the four bytes of a word:
 # one (byte, digit) for each byte of each output word. A packing with no entry has no cheaper order.
@@ -121,7 +122,8 @@ def plan_decoder(block_format: Format) -> DecodePlan:
     spans = _spans(block_format)
     places = [span.place(weight) for span in spans for weight in range(span.first, span.end)]
     ordered = _numbered(_ordered_loads(places), places)
-    permuted = _numbered(_permuted_loads(places, PERMUTED_ORDERS.get(block_format.packing, ())), places)
+    order = PERMUTED_ORDERS.get(block_format.packing, ())
+    permuted = _numbered(_permuted_loads(places, order), _in_long_runs(places) if order else places)
     positions = {
         place: output * GROUP + slot
         for load in permuted
@@ -139,8 +141,22 @@ def _spans(block_format: Format) -> tuple[Span, ...]:
     return tuple(spans)
 
 
+def _in_long_runs(places: Sequence[Place]) -> list[Place]:
+    """The order of a format that has these bytes in runs of 32, then 16, 8 and so on, as TQ1_0 does.
+
+    The numbers of the words sway ptxas, and some make the decode kernel spill. In this order, formats with the same
+    bytes get the same decoder.
+    """
+    offsets = sorted({place.byte for place in places})
+    run_of: dict[int, int] = {}
+    while left := offsets[len(run_of) :]:
+        length = min(_LONGEST_RUN, 1 << len(left).bit_length() - 1)
+        run_of |= dict.fromkeys(left[:length], left[0])
+    return sorted(places, key=lambda place: (run_of[place.byte], place.digit, place.byte))
+
+
 def _numbered(loads: Iterator[Load], places: Sequence[Place]) -> tuple[Load, ...]:
-    """Gives the words their numbers, by the first weight in each, so that no weight moves further than it must."""
+    """Gives the words their numbers, by the first of `places` in each."""
     weights = {place: weight for weight, place in enumerate(places)}
     by_offset = sorted(loads, key=lambda load: load.offset)
     groups = sorted(
