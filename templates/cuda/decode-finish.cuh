@@ -63,13 +63,14 @@ class ternary_decode_finisher {
         skipped          = expert < 0;
 #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            pairs_left[side] = stores ? pair.pairs_left(side) : 0;
+            pairs_left[side] = stores ? share.reach(side, pair.pairs_left(side)) : 0;
             biases[side]     = skipped ? nullptr : pair.bias(side, p.ids ? expert : column);
         }
     }
 
     __device__ __forceinline__ void run(const ternary_decode_share & share, ternary_ring sums) {
-        const int  step_rows = share.stride * (p.gate ? 1 : 2);
+        const int  pair_rows = p.gate ? 1 : 2;
+        const int  step_rows = share.stride * pair_rows;
         const auto bias      = [&](const int side, const int done, const int rows) {
             return biases[side] && done < pairs_left[side] ? biases[side][rows] : 0.0f;
         };
@@ -108,7 +109,7 @@ class ternary_decode_finisher {
             sums.arrive(TERNARY_SLOT_EMPTIED);
 
             done += share.stride;
-            rows += step_rows;
+            rows = share.halves ? share.shifted(done) * pair_rows : rows + step_rows;
             values = { bias(0, done, rows), bias(1, done, rows) };
         }
     }

@@ -72,6 +72,8 @@ struct ternary_decode_layout {
 
     int sums_slot_bytes;
     int finishers; // threads
+
+    int halved_tiles; // the last so many go to two CUDA blocks each, one for each side
 };
 
 // A launch can add a shared expert to the routed ones. It has their shape, and so their layout.
@@ -88,11 +90,18 @@ struct ternary_decode_share {
     int  matrix;
     int  first_pair;
     int  stride; // in pairs
-    int  pairs;  // from the first to the end of the matrix
+    int  pairs;  // from the first to the end of the matrix, plus half_shift
     int  steps;
     int  repeated_tokens; // the last group starts so many tokens early, and drops their results
 
-    __device__ ternary_decode_share(const ternary_product & p, const ternary_decode_layout & l, const int index) {
+    // After its steps, a block may take one side of a halved tile. For a second side, that tile is the next of an earlier block.
+    bool halves;     // whether the launch has any; known at compile time
+    int  half_pair;  // where this block's next tile would start; INT_MAX if it takes no half
+    int  half_side;  // of no effect if it takes none
+    int  half_shift; // in pairs, from half_pair back to the tile
+
+    __device__ ternary_decode_share(const ternary_product & p, const ternary_decode_layout & l, const int index, const bool halves)
+        : halves(halves) {
         const uint2 place = fast_div_modulo(index, l.shares);
 
         is_spare = int(place.x) >= p.channels;
@@ -107,6 +116,20 @@ struct ternary_decode_share {
         stride     = l.matrices[matrix].stride;
         pairs      = pair(p, 0).pairs_left(0);
         steps      = l.matrices[matrix].steps + (turn < l.matrices[matrix].longer_shares);
+
+        const bool has_half = halves && turn < 2 * l.halved_tiles;
+
+        half_pair  = has_half ? steps * stride : INT_MAX;
+        half_side  = halves && turn >= l.halved_tiles;
+        half_shift = has_half && half_side ? l.halved_tiles * TERNARY_DECODE_PAIRS : 0;
+        pairs += half_shift;
+    }
+
+    __device__ int shifted(const int pair) const { return halves && pair == half_pair ? pair - half_shift : pair; }
+
+    // How far the steps go on one side, if so many pairs of the matrix have a row there.
+    __device__ int reach(const int side, const int left) const {
+        return !halves || side == half_side ? left + half_shift : min(left, half_pair);
     }
 
     __device__ ternary_pair pair(const ternary_product & p, const int index) const { return { p, matrix, first_pair + index }; }

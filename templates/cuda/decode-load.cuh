@@ -152,7 +152,8 @@ static __device__ __forceinline__ void ternary_decode_load(const ternary_product
         } else if (step >= l.slots_in_flight) {
             ring.wait(TERNARY_SLOT_FILLED - l.slots_in_flight * l.slot_bytes);
         }
-        copier.copy(ring.slot, cursor.pair, channel_offset + int64_t(cursor.pair) * pair_bytes + cursor.block * block_bytes,
+        const int pair = share.shifted(cursor.pair);
+        copier.copy(ring.slot, pair, channel_offset + int64_t(pair) * pair_bytes + cursor.block * block_bytes,
                     min(l.slot_blocks, p.blocks - cursor.block) * block_bytes, step == 0 || step >= l.slots);
     }
     cp_async_wait_all();

@@ -2,6 +2,7 @@
 
 // A worker of the decode kernel holds one block of activations in registers and multiplies it with that block of a tile.
 // Four lanes take each pair of rows. `blocks` are the pair's offsets in the slot, and `place` is where the warp's sums go.
+// For a halved tile there is one offset. Both sums are then that row's, and the finisher stores one of them.
 
 #include "decode-layout.cuh"
 #include "dequantize.cuh"
@@ -48,9 +49,10 @@ struct ternary_one_token : ternary_decode_multiplier<type> {
         token.correction = this->lane == 0 ? token.correction : 0;
     }
 
-    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[2]) {
+    template <int rows>
+    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[rows]) {
 #pragma unroll
-        for (int row = 0; row < 2; ++row) {
+        for (int row = 0; row < rows; ++row) {
             uint32_t    digits[format::words];
             const float d = this->decode(slot + blocks[row], digits);
 
@@ -61,6 +63,7 @@ struct ternary_one_token : ternary_decode_multiplier<type> {
             }
             sums[row] += d * token.scale * dot;
         }
+        sums[1] = sums[rows - 1];
     }
 
     // Even lanes finish the first row and odd lanes the second.
@@ -103,9 +106,14 @@ struct ternary_several_tokens : ternary_decode_multiplier<type> {
         }
     }
 
-    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[2]) {
-        uint32_t    digits[2][format::words];
-        const float d[2] = { this->decode(slot + blocks[0], digits[0]), this->decode(slot + blocks[1], digits[1]) };
+    template <int rows>
+    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[rows]) {
+        uint32_t digits[rows][format::words];
+        float    d[rows];
+#pragma unroll
+        for (int row = 0; row < rows; ++row) {
+            d[row] = this->decode(slot + blocks[row], digits[row]);
+        }
 
         const int first  = scales[0].correction;
         const int second = scales[own_tokens - 1].correction;
@@ -113,12 +121,12 @@ struct ternary_several_tokens : ternary_decode_multiplier<type> {
         int dots[4] = { first, second, first, second };
 #pragma unroll
         for (int j = 0; j < format::words; j += 2) {
-            ternary_mma(dots, digits[0] + j, digits[1] + j, this->quants + j);
+            ternary_mma(dots, digits[0] + j, digits[rows - 1] + j, this->quants + j);
         }
 #pragma unroll
         for (int i = 0; i < own_tokens; ++i) {
             sums[i].x += d[0] * scales[i].scale * dots[i];
-            sums[i].y += d[1] * scales[i].scale * dots[i + 2];
+            sums[i].y += d[rows - 1] * scales[i].scale * dots[i + 2];
         }
     }
 

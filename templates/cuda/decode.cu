@@ -31,6 +31,18 @@ static void ternary_decode_share_out(ternary_product & p, ternary_decode_layout 
     }
 }
 
+// With long rows, a last round of tiles that leaves SMs idle is costly. If there are enough of those, two SMs copy each of its
+// tiles, and each multiplies one side.
+static void ternary_decode_halve_last_tiles(const ternary_product & p, ternary_decode_layout & l, const int sms) {
+    const int tiles = ternary_ceil_div(p.pairs_of(p.matrices[0]), TERNARY_DECODE_PAIRS);
+    const int rest  = tiles % sms;
+    if (p.matrix_count == 1 && !p.gate && p.blocks > TERNARY_DECODE_WORKERS && tiles > sms && rest > 0 && 2 * rest <= sms) {
+        l.shares       = init_fastdiv_values(sms);
+        l.matrices[0]  = { sms * TERNARY_DECODE_PAIRS, tiles / sms, 0 };
+        l.halved_tiles = rest;
+    }
+}
+
 // Fits the ring of weights into so many bytes. Bulk copies are cheaper if they are longer, as far as enough slots remain.
 static void ternary_decode_lay_out_ring(const ternary_product & p, ternary_decode_layout & l, const ternary_decode_tiles & spec,
                                         const int block_bytes, const int bytes) {
@@ -56,12 +68,12 @@ static bool ternary_is_skewed(const ternary_product & p, const int block_bytes) 
 }
 
 // Sets the kernel up, and tells whether the registers of the code that the driver has loaded allow two CUDA blocks on an SM.
-template <ggml_type type, int max_tokens>
+template <ggml_type type, int max_tokens, bool halves>
 static bool ternary_decode_fits_twice(const int device) {
     static std::once_flag asked[GGML_CUDA_MAX_DEVICES];
     static int            blocks[GGML_CUDA_MAX_DEVICES];
     std::call_once(asked[device], [&] {
-        constexpr auto kernel = ternary_decode<type, max_tokens>;
+        constexpr auto kernel = ternary_decode<type, max_tokens, halves>;
         ternary_take_shared_memory(kernel, device);
         CUDA_CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks[device], kernel, ternary_decode_shape<max_tokens>::threads, 0));
     });
@@ -94,6 +106,9 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
 
     const int panel = std::min(p.blocks, TERNARY_DECODE_WORKERS);
     ternary_decode_share_out(p, l, device.nsm / channels, std::min(TERNARY_DECODE_WORKERS / panel, shape::max_sums / p.tokens));
+    if (channels == 1) {
+        ternary_decode_halve_last_tiles(p, l, device.nsm);
+    }
 
     // Bulk copies and launches that start early both came with Hopper.
     const bool modern = ternary_loaded_arch() >= GGML_CUDA_CC_HOPPER;
@@ -119,7 +134,9 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
     const int the_rest  = device.smpbo - over_half - TERNARY_RESERVED_BYTES;
 
     ternary_decode_lay_out_ring(p, l, spec, format::bytes, the_rest - fixed_bytes);
-    const bool leaves_room = ternary_decode_fits_twice<type, max_tokens>(ctx.device) && modern && l.slots >= TERNARY_DECODE_ENOUGH_SLOTS;
+    const bool fits_twice  = l.halved_tiles ? ternary_decode_fits_twice<type, max_tokens, true>(ctx.device)
+                                            : ternary_decode_fits_twice<type, max_tokens, false>(ctx.device);
+    const bool leaves_room = fits_twice && modern && l.slots >= TERNARY_DECODE_ENOUGH_SLOTS;
     const bool follows     = leaves_room && p.follows_product && ternary_decode_left_room;
     if (!leaves_room) {
         ternary_decode_lay_out_ring(p, l, spec, format::bytes, device.smpbo - fixed_bytes);
@@ -145,7 +162,7 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
 
     const int blocks       = leaves_room ? device.nsm : l.shares.z * channels;
     const int shared_bytes = std::max(fixed_bytes + l.slots * l.slot_bytes, follows ? 0 : over_half);
-    ggml_cuda_kernel_launch(ternary_decode<type, max_tokens>,
+    ggml_cuda_kernel_launch(l.halved_tiles ? ternary_decode<type, max_tokens, true> : ternary_decode<type, max_tokens, false>,
                             ggml_cuda_kernel_launch_params(blocks, shape::threads, shared_bytes, ctx.stream()), both, l);
     ternary_decode_left_room = leaves_room;
     return true;

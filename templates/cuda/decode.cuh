@@ -15,7 +15,7 @@
 
 #ifdef AMPERE_MMA_AVAILABLE
 
-template <ggml_type type, int max_tokens>
+template <ggml_type type, int max_tokens, bool halves>
 static __device__ __forceinline__ void ternary_decode_work(const ternary_product & p, const ternary_decode_layout & l,
                                                            const ternary_decode_share & share, ternary_ring weights, ternary_ring sums,
                                                            const int warp, const int guess) {
@@ -79,15 +79,18 @@ static __device__ __forceinline__ void ternary_decode_work(const ternary_product
 
     const uint32_t own_sums = TERNARY_SLOT_CONTENTS + place.x * tokens * TERNARY_SUMS_TOKEN_BYTES + place.y * sizeof(float2);
 
+    const auto hand_over = [&] {
+        sums.wait_for_last_round(TERNARY_SLOT_EMPTIED);
+        operand.hand_over(sums.slot + own_sums);
+        sums.arrive(TERNARY_SLOT_FILLED);
+        sums.advance();
+    };
     const auto for_each_tile = [&](const auto multiply) {
         int left = share.steps;
 #pragma unroll 1
         do {
             multiply();
-            sums.wait_for_last_round(TERNARY_SLOT_EMPTIED);
-            operand.hand_over(sums.slot + own_sums);
-            sums.arrive(TERNARY_SLOT_FILLED);
-            sums.advance();
+            hand_over();
         } while (--left > 0);
     };
     if (p.blocks <= TERNARY_DECODE_WORKERS) {
@@ -100,7 +103,8 @@ static __device__ __forceinline__ void ternary_decode_work(const ternary_product
         });
         return;
     }
-    for_each_tile([&] {
+
+    const auto multiply_panels = [&](const auto & rows) {
         int block = place.y;
         int end   = 0;
 #pragma unroll 1
@@ -111,12 +115,20 @@ static __device__ __forceinline__ void ternary_decode_work(const ternary_product
             for (uint32_t panel = weights.slot; block < end;
                  block += TERNARY_DECODE_WORKERS, panel += TERNARY_DECODE_WORKERS * format::bytes) {
                 operand.load(records + block * block_records);
-                operand.multiply(panel, blocks);
+                operand.multiply(panel, rows);
             }
             weights.arrive(TERNARY_SLOT_EMPTIED);
             weights.advance();
         } while (end < p.blocks);
-    });
+    };
+    for_each_tile([&] { multiply_panels(blocks); });
+
+    // With one channel and one matrix, a CUDA block's turn is its index. Asking the share would hold registers throughout.
+    if (const int turn = blockIdx.x; halves && turn < 2 * l.halved_tiles) {
+        const uint32_t row[] = { turn < l.halved_tiles ? blocks[0] : blocks[1] };
+        multiply_panels(row);
+        hand_over();
+    }
 }
 
 #endif // AMPERE_MMA_AVAILABLE
@@ -131,7 +143,8 @@ constexpr int TERNARY_DECODE_SHARING_TOKENS = TERNARY_DECODE_FEW_TOKENS;
 constexpr int TERNARY_DECODE_SHARING_TOKENS = 0;
 #endif // __CUDA_ARCH__ > GGML_CUDA_CC_HOPPER
 
-template <ggml_type type, int max_tokens>
+// Halved tiles have instances of their own, since even unused they would slow each launch by 40 ns.
+template <ggml_type type, int max_tokens, bool halves>
 __launch_bounds__(ternary_decode_shape<max_tokens>::threads,
                   max_tokens <= TERNARY_DECODE_SHARING_TOKENS && ternary_format<type>::is_lean ? 2 : 1)
 static __global__ void ternary_decode(const TERNARY_GRID_CONSTANT ternary_decode_products both,
@@ -169,7 +182,7 @@ static __global__ void ternary_decode(const TERNARY_GRID_CONSTANT ternary_decode
 
     const bool                 second = max_tokens == 1 && blockIdx.x >= both.first_of_second;
     const ternary_product &    p      = both.products[second];
-    const ternary_decode_share share(p, l, blockIdx.x - (second ? both.first_of_second : 0));
+    const ternary_decode_share share(p, l, blockIdx.x - (second ? both.first_of_second : 0), halves);
 
     // Read before it may have been written, an id is a guess. It must not stay in L1, and all warps must have the same.
     int guess = 0;
@@ -188,7 +201,7 @@ static __global__ void ternary_decode(const TERNARY_GRID_CONSTANT ternary_decode
         ggml_cuda_pdl_lc();
     }
     if (warp < TERNARY_DECODE_WORKERS) {
-        ternary_decode_work<type, max_tokens>(p, l, share, weights, sums, warp, guess);
+        ternary_decode_work<type, max_tokens, halves>(p, l, share, weights, sums, warp, guess);
         return;
     }
 

@@ -37,11 +37,12 @@ struct ternary_prefill_grid {
     float2 *     parts; // of split tiles
 
     // With experts, the device makes the batches and `batches` and `jobs` are only bounds. Rows then vary fastest.
+    // The first two are read before the wait for the previous kernel, so their loads must bypass L1.
     const int * batch_count;
     const int * batch_experts;
     const int * batch_columns; // for each token of each batch
 
-    __device__ int count_jobs() const { return ternary_uniform(batch_count ? *batch_count * row_tiles.z : jobs); }
+    __device__ int count_jobs() const { return ternary_uniform(batch_count ? __ldcg(batch_count) * row_tiles.z : jobs); }
 
     // A CUDA block's last tile has nothing to overlap with, and its workers write it soonest themselves.
     __device__ bool is_staged(const int index, const int job_count) const { return staged && index + int(gridDim.x) < job_count; }
@@ -73,7 +74,7 @@ struct ternary_prefill_job {
     }
 
     __device__ int64_t weights_offset(const ternary_product & p, const ternary_prefill_grid & grid) const {
-        return p.ids ? grid.batch_experts[batch] * p.weight_strides[0]
+        return p.ids ? __ldcg(grid.batch_experts + batch) * p.weight_strides[0]
                      : p.channel_weights(ternary_keep(fastdiv(batch, grid.batches_per_channel)));
     }
 

@@ -24,7 +24,7 @@ static __device__ __forceinline__ void ternary_prefill_load_weights(const ternar
     const int      own   = thread / lanes % pairs_per_pass;
     const uint32_t dst   = offsetof(stage, rows) + (side * TERNARY_PREFILL_PAIRS + own) * stage::pitch + first;
 
-    if (!p.constant_weights || p.ids) {
+    if (!p.constant_weights) {
         ggml_cuda_pdl_sync();
     }
 
@@ -99,14 +99,14 @@ __forceinline__ void ternary_prefill_load_activations(const ternary_product & p,
 
     constexpr int bytes = sizeof(stage::operand);
 
-    ggml_cuda_pdl_sync();
-
     for (int index = blockIdx.x, jobs = grid.count_jobs(); index < jobs; index += gridDim.x) {
         const ternary_prefill_job<width> job(p, grid, index);
 
         ring.wait_for_last_round(offsetof(stage, consumed));
         ternary_copy_operand(ring.slot, nullptr, 0, ring.slot + offsetof(stage, loaded));
         ring.advance();
+
+        ggml_cuda_pdl_sync(); // only now, so that the first block is decoded meanwhile
 
         const char * src = grid.operands + (int64_t(job.batch) * p.blocks + job.begin) * bytes;
 #pragma unroll 1

@@ -20,7 +20,10 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
     // Computed where it is used, since the widest tile has no register to spare.
     const auto first_column = [] { return 2 * (ternary_fresh_lane() % TERNARY_LANES); };
 
-    ggml_cuda_pdl_sync();
+    // Only biases need the wait. Scales and routes are older than the previous kernel, and stores follow the activation loader's wait.
+    if (p.matrices[0].bias || p.matrices[1].bias || p.matrices[2].bias || p.gate_bias) {
+        ggml_cuda_pdl_sync();
+    }
 
     for (int index = blockIdx.x, jobs = grid.count_jobs(); index < jobs; index += gridDim.x) {
         const ternary_prefill_job<width> job(p, grid, index);
@@ -49,10 +52,10 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
         typename format::packed packed[2];
         half                    d[2];
 
-        const auto load = [&] {
+        const auto load = [&](const uint32_t slot) {
 #pragma unroll
             for (int side = 0; side < 2; ++side) {
-                const uint8_t * block = &ternary_shared<uint8_t>(ring.slot + blocks[side]);
+                const uint8_t * block = &ternary_shared<uint8_t>(slot + blocks[side]);
                 packed[side]          = format::load_permuted(block, lane);
                 d[side]               = *(const half *) (block + format::scale_offset);
             }
@@ -65,29 +68,47 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
             }
             rows.d = __halves2half2(d[0], d[1]);
         };
-        int steps_left = job.end - job.begin;
-
-        const auto step = [&](fragments & rows, fragments & next_rows) {
-            ring.wait(offsetof(stage, loaded));
-            ternary_prefill_step<type, width>(sums, rows, scales, ring, lane, p.ids ? p.channels : p.tokens, --steps_left > 0, load,
-                                              [&] { unpack(next_rows); });
+        const auto wait_and_load = [&](const ternary_ring & at) {
+            at.wait(offsetof(stage, loaded));
+            load(at.slot);
+        };
+        const auto release = [&] {
             ring.arrive(offsetof(stage, consumed));
             ring.advance();
-            return steps_left > 0;
         };
+        int steps_left = job.end - job.begin;
 
         fragments even;
-        ring.wait(offsetof(stage, loaded));
-        load();
+        wait_and_load(ring);
         unpack(even);
-        ring.arrive(offsetof(stage, consumed));
-        ring.advance();
+        release();
 #ifdef TERNARY_WGMMA_AVAILABLE
+        // What the last two steps load is never used. Skipping the loads would keep the old values in registers.
+        const auto load_ahead = [&] {
+            ternary_ring ahead = ring;
+            if (steps_left > 0) {
+                ahead.advance();
+            }
+            wait_and_load(ahead);
+        };
+        const auto step = [&](fragments & rows, fragments & next_rows) {
+            ternary_prefill_step<type, width>(sums, rows, scales, ring, lane, --steps_left > 0, [&] { unpack(next_rows); }, load_ahead);
+            release();
+            return steps_left > 0;
+        };
+        wait_and_load(ring);
         for (fragments odd; step(even, odd) && step(odd, even);) {
         }
 #else
-        while (step(even, even)) { // mma.sync is done with the digits before the next are unpacked
-        }
+        do {
+            ring.wait(offsetof(stage, loaded));
+            ternary_prefill_step<type, width>(sums, even, scales, ring, lane, p.ids ? p.channels : p.tokens);
+            if (--steps_left > 0) { // mma.sync is done with the digits before the next are unpacked
+                load(ring.slot);
+                unpack(even);
+            }
+            release();
+        } while (steps_left > 0);
 #endif // TERNARY_WGMMA_AVAILABLE
 
         if (index >= grid.whole_tiles) {

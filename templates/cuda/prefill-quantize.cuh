@@ -27,13 +27,18 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
 
     constexpr int weights = ternary_format<type>::weights;
     constexpr int batch   = TERNARY_QUANTIZE_BATCH / weights;
+    constexpr int chunks  = weights / 16;
+    static_assert(batch * chunks == WARP_SIZE, "each lane writes one chunk of a batch");
 
     extern __shared__ uint2 ternary_block_scales[]; // and corrections
 
-    __shared__ uint4 quants[TERNARY_QUANTIZE_WARPS][weights / 16];
+    __shared__ uint4 quants[TERNARY_QUANTIZE_WARPS][WARP_SIZE];
     __shared__ float warp_squares[TERNARY_QUANTIZE_WARPS];
 
-    ggml_cuda_pdl_lc();
+    // ternary_prefill reads the routes at once, so with experts it may start only after the wait.
+    if (!grid.places) {
+        ggml_cuda_pdl_lc();
+    }
 
     const int     warps  = blockDim.x / WARP_SIZE;
     const int     warp   = threadIdx.x / WARP_SIZE;
@@ -56,7 +61,7 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
     };
     go_to(at.x * fastdiv(p.tokens + width - 1, grid.width) * width + at.y);
 
-    // ternary_route lets this kernel start only once the activations are written. Loads before the wait must then pass L1.
+    // ternary_route lets this kernel start only once the activations are written. Loads before the wait must then bypass L1.
     if (!grid.places) {
         ggml_cuda_pdl_sync();
     }
@@ -81,12 +86,6 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
                 values[i].template load<true>(x, first + i * warps);
             }
         }
-        if (grid.places && first == warp) {
-            const int own_column = column + min(lane, grid.copies - 1);
-            skipped              = __ballot_sync(0xFFFFFFFF, __ldcg(&p.channel_expert(own_column)) < 0);
-            ggml_cuda_pdl_sync();
-            go_to(grid.places[own_column]);
-        }
 #pragma unroll
         for (int i = 0; i < batch; ++i) {
             const int block = first + i * warps;
@@ -101,21 +100,28 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
             }
 
             int         correction;
-            const float scale = values[i].quantize(__cvta_generic_to_shared(quants[warp]), offsets, correction);
+            const float scale = values[i].quantize(__cvta_generic_to_shared(&quants[warp][i * chunks]), offsets, correction);
             if (lane == 0) {
                 ternary_block_scales[block] = { __float_as_uint(scale), uint32_t(correction) };
             }
-            __syncwarp();
-
-            const int   chunk = lane % (weights / 16);
-            const uint4 bytes = quants[warp][chunk];
-            for_each_copy(block, [&](char * operand, const int token, int) {
-                if (lane == chunk) {
-                    *(uint4 *) (operand + layout.quants(token, chunk)) = bytes;
-                }
-            });
-            __syncwarp();
         }
+        if (grid.places && first == warp) {
+            const int own_column = column + min(lane, grid.copies - 1);
+            skipped              = __ballot_sync(0xFFFFFFFF, __ldcg(&p.channel_expert(own_column)) < 0);
+            ggml_cuda_pdl_sync();
+            ggml_cuda_pdl_lc();
+            go_to(grid.places[own_column]);
+        }
+        __syncwarp();
+
+        const int   block = first + lane / chunks * warps;
+        const uint4 bytes = quants[warp][lane];
+        for_each_copy(block, [&](char * operand, const int token, int) {
+            if (block < p.blocks) {
+                *(uint4 *) (operand + layout.quants(token, lane % chunks)) = bytes;
+            }
+        });
+        __syncwarp();
     }
 
     // Quants do not depend on a common factor, so the norm's divisor goes into the scales alone.

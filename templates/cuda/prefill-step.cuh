@@ -62,19 +62,17 @@ struct ternary_scaler {
 
 #ifdef TERNARY_WGMMA_AVAILABLE
 
-// The next block is unpacked while the products are under way. It is loaded before they start, or its loads would queue behind them.
+// The next block is unpacked while the products are under way. The one after it is loaded halfway through the scaling, so that
+// no barrier and no load holds up the next products.
 template <ggml_type type, int width, typename F, typename G>
 static __device__ __forceinline__ void ternary_prefill_step(float2 (&sums)[width / 4], ternary_fragments<type> & rows,
                                                             const float2 matrix_scales, const ternary_ring & ring, const int lane,
-                                                            [[maybe_unused]] const int columns, const bool has_next, const F load_next,
-                                                            const G unpack_next) {
+                                                            const bool has_next, const F unpack_next, const G load_ahead) {
     constexpr ternary_operand_layout<type> operand = { width };
 
     // A descriptor holds the low 18 bits of an address, in units of 16 bytes.
     const uint32_t stage          = ring.slot % (1 << 18) / 16;
     const uint32_t preset_factors = ring.end % (1 << 18) / 16;
-
-    load_next();
 
     uint32_t dots[width / 2];
     ternary_wgmma_hold(rows.digits[0]);
@@ -98,6 +96,9 @@ static __device__ __forceinline__ void ternary_prefill_step(float2 (&sums)[width
     ternary_wgmma_hold(dots);
 #pragma unroll
     for (int token = 0; token < width; token += 16) {
+        if (token == width / 32 * 16) {
+            load_ahead();
+        }
         scaler.add(sums, token, dots + token / 2);
     }
 }
@@ -111,11 +112,10 @@ static __device__ __forceinline__ void ternary_load_quants(uint32_t (&quants)[4]
                  : "r"(address));
 }
 
-template <ggml_type type, int width, typename F, typename G>
-static __device__ __forceinline__ void ternary_prefill_step(float2 (&sums)[width / 4], ternary_fragments<type> & rows,
+template <ggml_type type, int width>
+static __device__ __forceinline__ void ternary_prefill_step(float2 (&sums)[width / 4], const ternary_fragments<type> & rows,
                                                             const float2 matrix_scales, const ternary_ring & ring, const int lane,
-                                                            [[maybe_unused]] const int columns, const bool has_next, const F load_next,
-                                                            const G unpack_next) {
+                                                            const int columns) {
     constexpr ternary_operand_layout<type> operand = { width };
 
     const int offset = operand.quants(threadIdx.x % 8, threadIdx.x % WARP_SIZE / 8);
@@ -143,10 +143,6 @@ static __device__ __forceinline__ void ternary_prefill_step(float2 (&sums)[width
             }
         }
         scaler.add(sums, first, (const uint32_t *) dots);
-    }
-    if (has_next) {
-        load_next();
-        unpack_next();
     }
 }
 
