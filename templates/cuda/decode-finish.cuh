@@ -70,7 +70,6 @@ class ternary_decode_finisher {
 
     __device__ __forceinline__ void run(const ternary_decode_share & share, ternary_ring sums) {
         const int  pair_rows = p.gate ? 1 : 2;
-        const int  step_rows = share.stride * pair_rows;
         const auto bias      = [&](const int side, const int done, const int rows) {
             return biases[side] && done < pairs_left[side] ? biases[side][rows] : 0.0f;
         };
@@ -109,7 +108,7 @@ class ternary_decode_finisher {
             sums.arrive(TERNARY_SLOT_EMPTIED);
 
             done += share.stride;
-            rows = share.halves ? share.shifted(done) * pair_rows : rows + step_rows;
+            rows   = share.shifted(done) * pair_rows;
             values = { bias(0, done, rows), bias(1, done, rows) };
         }
     }

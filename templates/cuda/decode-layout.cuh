@@ -95,13 +95,11 @@ struct ternary_decode_share {
     int  repeated_tokens; // the last group starts so many tokens early, and drops their results
 
     // After its steps, a block may take one side of a halved tile. For a second side, that tile is the next of an earlier block.
-    bool halves;     // whether the launch has any; known at compile time
-    int  half_pair;  // where this block's next tile would start; INT_MAX if it takes no half
-    int  half_side;  // of no effect if it takes none
-    int  half_shift; // in pairs, from half_pair back to the tile
+    int half_pair;  // where this block's next tile would start; INT_MAX if it takes no half
+    int half_side;  // of no effect if it takes none
+    int half_shift; // in pairs, from half_pair back to the tile
 
-    __device__ ternary_decode_share(const ternary_product & p, const ternary_decode_layout & l, const int index, const bool halves)
-        : halves(halves) {
+    __device__ ternary_decode_share(const ternary_product & p, const ternary_decode_layout & l, const int index, const bool halves) {
         const uint2 place = fast_div_modulo(index, l.shares);
 
         is_spare = int(place.x) >= p.channels;
@@ -125,12 +123,10 @@ struct ternary_decode_share {
         pairs += half_shift;
     }
 
-    __device__ int shifted(const int pair) const { return halves && pair == half_pair ? pair - half_shift : pair; }
+    __device__ int shifted(const int pair) const { return pair == half_pair ? pair - half_shift : pair; }
 
     // How far the steps go on one side, if so many pairs of the matrix have a row there.
-    __device__ int reach(const int side, const int left) const {
-        return !halves || side == half_side ? left + half_shift : min(left, half_pair);
-    }
+    __device__ int reach(const int side, const int left) const { return side == half_side ? left + half_shift : min(left, half_pair); }
 
     __device__ ternary_pair pair(const ternary_product & p, const int index) const { return { p, matrix, first_pair + index }; }
 };

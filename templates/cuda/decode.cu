@@ -33,10 +33,12 @@ static void ternary_decode_share_out(ternary_product & p, ternary_decode_layout 
 
 // With long rows, a last round of tiles that leaves SMs idle is costly. If there are enough of those, two SMs copy each of its
 // tiles, and each multiplies one side.
-static void ternary_decode_halve_last_tiles(const ternary_product & p, ternary_decode_layout & l, const int sms) {
+static void ternary_decode_halve_last_tiles(const ternary_product & p, ternary_decode_layout & l, const int sms, const int channels) {
     const int tiles = ternary_ceil_div(p.pairs_of(p.matrices[0]), TERNARY_DECODE_PAIRS);
     const int rest  = tiles % sms;
-    if (p.matrix_count == 1 && !p.gate && p.blocks > TERNARY_DECODE_WORKERS && tiles > sms && rest > 0 && 2 * rest <= sms) {
+
+    const bool is_single = channels == 1 && p.matrix_count == 1 && !p.gate;
+    if (is_single && p.blocks > TERNARY_DECODE_WORKERS && tiles > sms && rest > 0 && 2 * rest <= sms) {
         l.shares       = init_fastdiv_values(sms);
         l.matrices[0]  = { sms * TERNARY_DECODE_PAIRS, tiles / sms, 0 };
         l.halved_tiles = rest;
@@ -106,9 +108,7 @@ static bool ternary_launch_decode(ggml_backend_cuda_context & ctx, ternary_produ
 
     const int panel = std::min(p.blocks, TERNARY_DECODE_WORKERS);
     ternary_decode_share_out(p, l, device.nsm / channels, std::min(TERNARY_DECODE_WORKERS / panel, shape::max_sums / p.tokens));
-    if (channels == 1) {
-        ternary_decode_halve_last_tiles(p, l, device.nsm);
-    }
+    ternary_decode_halve_last_tiles(p, l, device.nsm, channels);
 
     // Bulk copies and launches that start early both came with Hopper.
     const bool modern = ternary_loaded_arch() >= GGML_CUDA_CC_HOPPER;

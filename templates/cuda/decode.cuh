@@ -93,7 +93,7 @@ static __device__ __forceinline__ void ternary_decode_work(const ternary_product
             hand_over();
         } while (--left > 0);
     };
-    if (p.blocks <= TERNARY_DECODE_WORKERS) {
+    if (!halves && p.blocks <= TERNARY_DECODE_WORKERS) {
         operand.load(records + place.y * block_records);
         for_each_tile([&] {
             weights.wait(TERNARY_SLOT_FILLED);

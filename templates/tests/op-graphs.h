@@ -251,11 +251,12 @@ enum ternary_chain {
     TERNARY_CHAIN_BITNET,        // scaled gate and up, a norm, then a scaled down and a residual
     TERNARY_CHAIN_EXPERTS,       // gate, up and down of experts whose ids the node before them writes
     TERNARY_CHAIN_SHARED_EXPERT, // the same with a shared expert
+    TERNARY_CHAIN_ONE_EXPERT,    // up and down of a single large expert, whose last round of tiles is short on an H100
     TERNARY_CHAIN_FRESH_WEIGHTS, // the node before the product writes its weights
 };
 
 static std::string var_to_str(ternary_chain chain) {
-    static const char * names[] = { "direct", "in_place", "layer", "bitnet", "experts", "shared_expert", "fresh_weights" };
+    static const char * names[] = { "direct", "in_place", "layer", "bitnet", "experts", "shared_expert", "one_expert", "fresh_weights" };
     return names[chain];
 }
 
@@ -328,6 +329,14 @@ struct test_ternary_chain : public test_ternary {
                 ggml_tensor * shared = ggml_swiglu_split(ctx, gate, project(x, k));
                 ggml_build_forward_expand(gf, shared);
                 return ggml_add(ctx, route(routed), ggml_reshape_3d(ctx, shared, k, 1, n));
+            }
+            case TERNARY_CHAIN_ONE_EXPERT: {
+                ggml_tensor * ids = ggml_argsort_top_k(ctx, ggml_new_tensor_2d(ctx, GGML_TYPE_F32, 6, n), 1);
+                x                 = ggml_reshape_3d(ctx, x, k, 1, n);
+                for (int64_t rows : { row_length(17 * 256), int64_t(2408) }) {
+                    x = ggml_mul_mat_id(ctx, ggml_new_tensor_3d(ctx_weights, type, x->ne[0], rows, 6), x, ids);
+                }
+                return x;
             }
             case TERNARY_CHAIN_FRESH_WEIGHTS: {
                 ggml_tensor * top = weights(k, k);
