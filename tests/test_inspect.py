@@ -94,10 +94,10 @@ def test_a_real_vocabulary_is_skipped_to_its_end(pin):
     assert 0 <= header.data_start - header.file_bytes < header.alignment
 
 
-def test_the_series_moves_the_matrices_but_not_the_embedding(write):
+def test_the_series_moves_the_matrices_and_a_tied_embedding(write):
     report = inspect(write())
     assert devices(report) == {
-        ("token_embd.weight", "input"): ("CPU", "CPU"),
+        ("token_embd.weight", "input"): ("CPU", "GPU"),
         ("token_embd.weight", "tied output"): ("GPU", "GPU"),
         ("blk.0.attn_q.weight", "matrix"): ("CPU", "GPU"),
         ("blk.0.ffn_up_exps.weight", "matrix"): ("CPU", "GPU"),
@@ -105,6 +105,21 @@ def test_the_series_moves_the_matrices_but_not_the_embedding(write):
     }
     assert (report.gpu_bytes.without_series, report.gpu_bytes.with_series) == (64 * 210 + 1024, report.bytes)
     assert list(findings(report)) == ["needs_series"]
+    assert "token_embd.weight" not in findings(report)["needs_series"].tensors
+
+
+@pytest.mark.parametrize(
+    ("tensors", "device"),
+    [
+        (TERNARY | {"output.weight": (Q6_K, (64, 256))}, "CPU"),
+        (TERNARY | {"output.weight": (Q6_K, (64, 256)), "token_embd.weight": (TQ1_0, (64, 256))}, "GPU"),
+        (TERNARY | {"token_embd.weight": (IQ4_NL, (64, 96))}, "CPU"),
+        ({"token_embd.weight": (Q6_K, (64, 256)), "blk.0.attn_q.weight": (Q2_0, (32, 256))}, "CPU"),
+    ],
+    ids=["large", "ternary", "no get_rows", "other types"],
+)
+def test_only_a_cheap_embedding_of_a_ternary_model_moves(write, tensors, device):
+    assert devices(inspect(write(tensors)))["token_embd.weight", "input"] == ("CPU", device)
 
 
 def test_an_output_matrix_of_its_own_leaves_the_embedding_one_use(write):
@@ -113,8 +128,8 @@ def test_an_output_matrix_of_its_own_leaves_the_embedding_one_use(write):
     assert ("token_embd.weight", "tied output") not in placed
 
 
-def test_bitnet_computes_its_logits_on_the_cpu(write):
-    assert devices(inspect(write(architecture="bitnet")))["token_embd.weight", "tied output"] == ("CPU", "CPU")
+def test_bitnet_computes_its_logits_where_its_input_is(write):
+    assert devices(inspect(write(architecture="bitnet")))["token_embd.weight", "tied output"] == ("CPU", "GPU")
 
 
 @pytest.mark.parametrize(

@@ -19,5 +19,5 @@ ops:
 models:
   - {name: dense-10b, architecture: llama, width: 3584, feed_forward: 14336, layers: 48, heads: 28, kv_heads: 4, vocabulary: 152064}
   - {name: moe-20b, architecture: qwen3moe, width: 2048, feed_forward: 512, experts: 256, experts_used: 10, layers: 24, heads: 16, kv_heads: 2, vocabulary: 151936}
-  # llama.cpp computes this architecture's logits on the CPU, which a real vocabulary would make the only cost.
+  # The yardsticks compute this architecture's logits on the CPU, which a real vocabulary would make their only cost.
   - {name: bitnet-2b, architecture: bitnet, width: 2560, feed_forward: 6912, layers: 30, heads: 20, kv_heads: 5, vocabulary: 256}

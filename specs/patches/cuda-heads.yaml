@@ -5,7 +5,7 @@ message: |
   CUDA: one launch for the heads of {{ type_names }} attention
 
   The norms, RoPE and cache writes between the products of Q, K and V and
-  attention run as one kernel, with a warp for each head.
+  attention run as one kernel.
 files:
   - {path: ggml/src/ggml-cuda/ternary/heads.cuh, template: cuda/heads.cuh}
   - {path: ggml/src/ggml-cuda/ternary/heads.cu, template: cuda/heads.cu.j2}

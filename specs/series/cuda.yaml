@@ -17,3 +17,4 @@ patches:  # in specs/patches/
   - cuda-fusion
   - cuda-heads
   - cuda-attention
+  - cuda-embedding

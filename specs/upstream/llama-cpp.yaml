@@ -19,7 +19,7 @@ cuda:
              IQ1_M, IQ1_S, IQ2_S, IQ2_XS, IQ2_XXS, IQ3_S, IQ3_XXS, IQ4_XS]
   get_rows_if_multiple_of: {IQ4_NL: 256, MXFP4: 256}
 
-# Tensors by their names in llama-arch.cpp. Those of the input layer always stay on the CPU.
+# Tensors by their names in llama-arch.cpp. It keeps those of the input layer on the CPU.
 input_tensors: [token_embd, position_embd, token_types, value_embd, per_layer_token_embd, mask_embd,
                 masked_embd_centroids, masked_embd_ordering]
 # The other tensors that are read with GET_ROWS.

@@ -69,8 +69,7 @@ class ternary_decode_finisher {
     }
 
     __device__ __forceinline__ void run(const ternary_decode_share & share, ternary_ring sums) {
-        const int  pair_rows = p.gate ? 1 : 2;
-        const auto bias      = [&](const int side, const int done, const int rows) {
+        const auto bias = [&](const int side, const int done, const int rows) {
             return biases[side] && done < pairs_left[side] ? biases[side][rows] : 0.0f;
         };
 
@@ -108,7 +107,7 @@ class ternary_decode_finisher {
             sums.arrive(TERNARY_SLOT_EMPTIED);
 
             done += share.stride;
-            rows   = share.shifted(done) * pair_rows;
+            rows   = share.shifted(done) * p.pair_rows();
             values = { bias(0, done, rows), bias(1, done, rows) };
         }
     }

@@ -40,7 +40,7 @@ class ternary_chunk_copier {
         const ternary_pair pair  = share.pair(p, group);
 
         dst        = ternary_keep(TERNARY_SLOT_CONTENTS + group * l.pitch + first);
-        pair_bytes = pair.rows_to_next() * p.row_bytes;
+        pair_bytes = p.pair_rows() * p.row_bytes;
 #pragma unroll
         for (int side = 0; side < 2; ++side) {
             rows[side]       = pair.weights(side);
@@ -74,7 +74,7 @@ class ternary_bulk_copier {
 
   public:
     __device__ ternary_bulk_copier(const ternary_product & p, const ternary_decode_layout & l, const ternary_decode_share & share)
-        : pair(share.pair(p, 0)), pitch(l.pitch), pair_bytes(pair.rows_to_next() * p.row_bytes), skewed(l.skewed) {}
+        : pair(share.pair(p, 0)), pitch(l.pitch), pair_bytes(p.pair_rows() * p.row_bytes), skewed(l.skewed) {}
 
     __device__ __forceinline__ void copy(const uint32_t slot, const int first_pair, const int64_t offset, const int bytes,
                                          const bool fence) const {
@@ -126,7 +126,7 @@ static __device__ __forceinline__ void ternary_decode_load(const ternary_product
     constexpr int block_bytes = ternary_format<type>::bytes;
 
     const copier_t copier(p, l, share);
-    const int      pair_bytes = share.pair(p, 0).rows_to_next() * p.row_bytes;
+    const int      pair_bytes = p.pair_rows() * p.row_bytes;
 
     int64_t channel_offset = p.ids ? guess * p.weight_strides[0] : p.channel_weights(share.channel);
     bool    waited         = false;

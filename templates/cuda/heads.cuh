@@ -81,6 +81,9 @@ class ternary_head {
         }
     }
 
+    // On to another head of the same token.
+    __device__ __forceinline__ void advance(const int64_t floats) { values += floats; }
+
     // Calls store(index, value) for each value. The warp has read them all before it stores the first.
     template <typename F>
     __device__ __forceinline__ void transform(const F store) const {

@@ -30,7 +30,9 @@ struct ternary_prefill_grid {
     int   whole_tiles;         // each later tile is `splits` jobs
     uint3 splits;              // for fastdiv
     int   jobs;
-    bool  staged; // tiles go to dst by way of shared memory
+    bool  staged;          // tiles go to dst by way of shared memory
+    bool  staged_residual; // and the bias of whole tiles comes that way
+    bool  direct_bias;     // or the workers load it themselves
     int   stages;
 
     const char * operands;
@@ -114,6 +116,13 @@ struct ternary_routed_columns {
     __device__ bool has(const int i) const { return columns[i] >= 0; }
 };
 
+// What the workers need to start a job. A loader works it out ahead of them, and puts it where the first stage lacks an operand.
+struct alignas(16) ternary_job_header {
+    float2  scales;
+    int     steps;
+    uint8_t skews[2]; // of the first pair's first blocks
+};
+
 // A stage holds the activations of one step and the weights of the next, so a job takes one stage more than it has steps.
 template <ggml_type type, int width>
 struct alignas(1024) ternary_prefill_stage {
@@ -130,8 +139,8 @@ template <int width>
 struct ternary_staged_tile {
     static constexpr int pitch = (2 * TERNARY_PREFILL_PAIRS + 4) * sizeof(float);
 
+    uint64_t ready; // for the workers
     uint64_t filled;
-    uint64_t emptied;
     uint8_t  values[width][pitch];
 };
 

@@ -7,6 +7,17 @@
 
 #ifdef AMPERE_MMA_AVAILABLE
 
+// All batches of a tile's rows run at about the same time, so its weights should leave L2 before any activations do.
+static __device__ __forceinline__ void ternary_copy_weights(const uint32_t dst, const char * src) {
+#ifdef TERNARY_WGMMA_AVAILABLE
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;" ::"r"(dst), "l"(src), "l"(policy));
+#else
+    cp_async_cg_16<128>(dst, src);
+#endif // TERNARY_WGMMA_AVAILABLE
+}
+
 // Four lanes copy a row. A thread's rows are a multiple of 8 apart, so they have the same skew.
 template <ggml_type type, int width>
 static __device__ __forceinline__ void ternary_prefill_load_weights(const ternary_product & p, const ternary_prefill_grid & grid,
@@ -37,7 +48,7 @@ static __device__ __forceinline__ void ternary_prefill_load_weights(const ternar
         uint32_t  pass_offsets[passes];
 #pragma unroll
         for (int pass = 0; pass < passes; ++pass) {
-            const int rows     = pass * pairs_per_pass * pair.rows_to_next();
+            const int rows     = pass * pairs_per_pass * p.pair_rows();
             pass_offsets[pass] = rows < rows_left ? rows * p.row_bytes : 0;
         }
         const int    bytes = rows_left > 0 ? format::bytes - first : -TERNARY_CHUNK;
@@ -45,6 +56,9 @@ static __device__ __forceinline__ void ternary_prefill_load_weights(const ternar
 
 #pragma unroll 1
         for (int step = job.begin; step < job.end; ++step, block += format::bytes, ring.advance()) {
+            // If a copy with a cache policy adds a uniform register to its address, ptxas 13.0 makes an illegal instruction of it.
+            const uint32_t rows = ternary_keep(ring.slot + dst);
+
             ring.wait_for_last_round(offsetof(stage, consumed));
 #pragma unroll
             for (int offset = 0; offset < stage::pitch; offset += lanes * TERNARY_CHUNK) {
@@ -52,7 +66,7 @@ static __device__ __forceinline__ void ternary_prefill_load_weights(const ternar
 #pragma unroll
                     for (int pass = 0; pass < passes; ++pass) {
                         const char * src = ternary_chunk_of(block + first) + pass_offsets[pass];
-                        cp_async_cg_16<128>(ring.slot + dst + pass * pairs_per_pass * stage::pitch + offset, src + offset);
+                        ternary_copy_weights(rows + pass * pairs_per_pass * stage::pitch + offset, src + offset);
                     }
                 }
             }
@@ -71,9 +85,7 @@ constexpr int TERNARY_OPERAND_ARRIVALS = 1;
 static __device__ __forceinline__ void ternary_copy_operand(const uint32_t dst, const char * src, const int bytes, const uint32_t barrier) {
     if (ternary_elect()) {
         ternary_fence_async(); // or the copy overtakes reads of the stage that are still queued
-        if (bytes > 0) {
-            ternary_bulk_copy(dst, src, bytes, barrier);
-        }
+        ternary_bulk_copy(dst, src, bytes, barrier);
         ternary_barrier_expect(barrier, bytes);
     }
 }
@@ -92,18 +104,34 @@ static __device__ __forceinline__ void ternary_copy_operand(const uint32_t dst, 
 }
 #endif // TERNARY_WGMMA_AVAILABLE
 
+static __device__ __forceinline__ void ternary_send_header(const uint32_t dst, const ternary_job_header & header, const uint32_t barrier) {
+    const int lane = threadIdx.x % WARP_SIZE;
+    if (lane == 0) {
+        ternary_shared<ternary_job_header>(dst) = header;
+    }
+    if (lane < TERNARY_OPERAND_ARRIVALS) {
+        ternary_barrier_arrive(barrier);
+    }
+    __syncwarp();
+}
+
 template <ggml_type type, int width>
-static __device__
-__forceinline__ void ternary_prefill_load_activations(const ternary_product & p, const ternary_prefill_grid & grid, ternary_ring ring) {
+static __device__ __forceinline__ void ternary_prefill_load_activations(const ternary_product & p, const ternary_prefill_grid & grid,
+                                                                        ternary_ring ring) {
     using stage = ternary_prefill_stage<type, width>;
 
     constexpr int bytes = sizeof(stage::operand);
 
     for (int index = blockIdx.x, jobs = grid.count_jobs(); index < jobs; index += gridDim.x) {
         const ternary_prefill_job<width> job(p, grid, index);
+        const ternary_pair               pair = job.pair(p, 0);
 
+        const int64_t first_block = job.weights_offset(p, grid) + job.begin * ternary_format<type>::bytes;
+        const auto    skew        = [&](const int side) { return uint8_t(ternary_skew(pair.weights(side) + first_block)); };
+
+        const ternary_job_header header = { pair.scales(), job.end - job.begin, { skew(0), skew(1) } };
         ring.wait_for_last_round(offsetof(stage, consumed));
-        ternary_copy_operand(ring.slot, nullptr, 0, ring.slot + offsetof(stage, loaded));
+        ternary_send_header(ring.slot, header, ring.slot + offsetof(stage, loaded));
         ring.advance();
 
         ggml_cuda_pdl_sync(); // only now, so that the first block is decoded meanwhile

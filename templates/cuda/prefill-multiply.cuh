@@ -15,38 +15,36 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
     using stage     = ternary_prefill_stage<type, width>;
     using fragments = ternary_fragments<type>;
 
-    const int lane = ternary_keep(threadIdx.x % TERNARY_LANES);
+    const int      lane = ternary_keep(threadIdx.x % TERNARY_LANES);
+    const uint32_t pair = threadIdx.x / TERNARY_LANES;
 
     // Computed where it is used, since the widest tile has no register to spare.
     const auto first_column = [] { return 2 * (ternary_fresh_lane() % TERNARY_LANES); };
 
-    // Only biases need the wait. Scales and routes are older than the previous kernel, and stores follow the activation loader's wait.
-    if (p.matrices[0].bias || p.matrices[1].bias || p.matrices[2].bias || p.gate_bias) {
+    // Only biases need the wait. The count of jobs is older than the previous kernel, and stores follow the activation loader's wait.
+    if (grid.direct_bias) {
         ggml_cuda_pdl_sync();
     }
 
     for (int index = blockIdx.x, jobs = grid.count_jobs(); index < jobs; index += gridDim.x) {
-        const ternary_prefill_job<width> job(p, grid, index);
-        const ternary_pair               pair = job.pair(p, threadIdx.x / TERNARY_LANES);
-
         // Biases are the sums' first values, so that they arrive during the first step.
         float2 sums[width / 4] = {};
-        if (job.begin == 0 && !p.ids) {
-            pair.load_biases(sums, job.dense_columns(p, grid, first_column()));
+        if (grid.direct_bias && index < grid.whole_tiles) {
+            const ternary_prefill_job<width> job(p, grid, index);
+            job.pair(p, pair).load_biases(sums, job.dense_columns(p, grid, first_column()));
         }
-        const float2 scales = pair.scales();
 
-        // Only the skew matters here, and that is mostly the same for all experts.
-        const bool    alike       = p.ids && p.weight_strides[0] % TERNARY_CHUNK == 0;
-        const int64_t first_block = (alike ? 0 : job.weights_offset(p, grid)) + job.begin * format::bytes;
+        ring.wait(offsetof(stage, loaded));
+        const ternary_job_header header = ternary_shared<ternary_job_header>(ring.slot);
+        const float2             scales = { ternary_uniform(header.scales.x), ternary_uniform(header.scales.y) };
 
         // The offset of each row's block in a stage. Its low bits are the skew, which moves with every step.
         uint32_t blocks[2];
 #pragma unroll
         for (int side = 0; side < 2; ++side) {
-            const int skew = ternary_skew(pair.weights(side) + first_block);
-            const int row  = side * TERNARY_PREFILL_PAIRS + threadIdx.x / TERNARY_LANES;
-            blocks[side]   = ternary_keep(offsetof(stage, rows) + row * stage::pitch + skew);
+            const uint32_t skew = (header.skews[side] + pair * p.pair_rows() * p.row_bytes) % TERNARY_CHUNK;
+            const uint32_t row  = side * TERNARY_PREFILL_PAIRS + pair;
+            blocks[side]        = ternary_keep(offsetof(stage, rows) + row * stage::pitch + skew);
         }
 
         typename format::packed packed[2];
@@ -76,10 +74,10 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
             ring.arrive(offsetof(stage, consumed));
             ring.advance();
         };
-        int steps_left = job.end - job.begin;
+        int steps_left = ternary_uniform(header.steps);
 
         fragments even;
-        wait_and_load(ring);
+        load(ring.slot);
         unpack(even);
         release();
 #ifdef TERNARY_WGMMA_AVAILABLE
@@ -117,12 +115,20 @@ static __device__ __forceinline__ void ternary_prefill_multiply(const ternary_pr
             for (int i = 0; i < width / 4; ++i) {
                 part[i * TERNARY_PREFILL_WORKERS] = sums[i];
             }
-        } else if (grid.is_staged(index, jobs)) {
+            continue;
+        }
+        if (grid.staged_residual) {
+            ternary_prefill_add_residual<width>(staging, sums);
+        }
+        if (grid.is_staged(index, jobs)) {
             ternary_prefill_stage_tile<width>(p, staging, sums);
-        } else if (p.ids) {
-            pair.store(sums, ternary_routed_columns<width>(grid, job.batch));
         } else {
-            pair.store(sums, job.dense_columns(p, grid, first_column()));
+            const ternary_prefill_job<width> job(p, grid, index);
+            if (p.ids) {
+                job.pair(p, pair).store(sums, ternary_routed_columns<width>(grid, job.batch));
+            } else {
+                job.pair(p, pair).store(sums, job.dense_columns(p, grid, first_column()));
+            }
         }
     }
 }

@@ -4,18 +4,18 @@
 
 #include "activations.cuh"
 #include "prefill-operand.cuh"
-#include "product.cuh"
+#include "routing.cuh"
 
 constexpr int TERNARY_QUANTIZE_WARPS      = 16;   // at most
 constexpr int TERNARY_QUANTIZE_BATCH      = 512;  // activations that a warp keeps in flight
 constexpr int TERNARY_QUANTIZE_MAX_BLOCKS = 4096; // in a row, for their scales to fit into shared memory
 
 struct ternary_quantize_grid {
-    uint3       tokens; // for fastdiv
-    uint3       width;  // for fastdiv
-    int         copies; // columns in a row that have the same activations: those of one token's experts
-    const int * places; // of each column among the tokens of all tiles, if experts decide it
-    char *      operands;
+    uint3          tokens; // for fastdiv
+    uint3          width;  // for fastdiv
+    int            copies; // columns in a row that have the same activations: those of one token's experts
+    ternary_routes routes; // only with experts
+    char *         operands;
 };
 
 // A CUDA block takes one column, or several copies of it. Its dynamic shared memory has a uint2 for each block.
@@ -36,7 +36,7 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
     __shared__ float warp_squares[TERNARY_QUANTIZE_WARPS];
 
     // ternary_prefill reads the routes at once, so with experts it may start only after the wait.
-    if (!grid.places) {
+    if (!p.ids) {
         ggml_cuda_pdl_lc();
     }
 
@@ -62,7 +62,7 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
     go_to(at.x * fastdiv(p.tokens + width - 1, grid.width) * width + at.y);
 
     // ternary_route lets this kernel start only once the activations are written. Loads before the wait must then bypass L1.
-    if (!grid.places) {
+    if (!p.ids) {
         ggml_cuda_pdl_sync();
     }
 
@@ -105,12 +105,17 @@ static __global__ void ternary_quantize(const TERNARY_GRID_CONSTANT ternary_prod
                 ternary_block_scales[block] = { __float_as_uint(scale), uint32_t(correction) };
             }
         }
-        if (grid.places && first == warp) {
+        if (p.ids && first == warp) {
             const int own_column = column + min(lane, grid.copies - 1);
             skipped              = __ballot_sync(0xFFFFFFFF, __ldcg(&p.channel_expert(own_column)) < 0);
             ggml_cuda_pdl_sync();
             ggml_cuda_pdl_lc();
-            go_to(grid.places[own_column]);
+
+            const int place = grid.routes.places[own_column];
+            go_to(place);
+            if (int(threadIdx.x) < grid.copies) {
+                grid.routes.batch_columns[place] = own_column;
+            }
         }
         __syncwarp();
 

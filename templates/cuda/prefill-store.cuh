@@ -1,33 +1,45 @@
 #pragma once
 
 // All SMs finish their tiles at about the same time, and L2 takes a few steps to absorb them. So while there is a next tile,
-// the workers leave a finished one in shared memory, and other warps write it out.
+// the workers leave a finished one in shared memory, and other warps write it out. A residual is as large as the result, and
+// comes in the same way while its tile is being multiplied.
 
 #include "prefill-layout.cuh"
 
 #ifdef AMPERE_MMA_AVAILABLE
 
+// Calls visit(i, address) for each of a worker's sums, in a tile with so many bytes for each pair.
+template <int width, typename F>
+static __device__ __forceinline__ void ternary_for_each_staged(const ternary_ring & ring, const int pair_bytes, const F visit) {
+    using tile = ternary_staged_tile<width>;
+
+    const uint32_t first = ring.slot + offsetof(tile, values) + 2 * (threadIdx.x % TERNARY_LANES) * tile::pitch;
+
+    ring.wait(offsetof(tile, ready));
+#pragma unroll
+    for (int i = 0; i < width / 4; ++i) {
+        visit(i, first + threadIdx.x / TERNARY_LANES * pair_bytes + ternary_columns::offset(i) * tile::pitch);
+    }
+}
+
+template <int width>
+static __device__ __forceinline__ void ternary_prefill_add_residual(const ternary_ring & ring, float2 (&sums)[width / 4]) {
+    ternary_for_each_staged<width>(ring, sizeof(float2), [&](const int i, const uint32_t at) {
+        const float2 residual = ternary_shared<float2>(at);
+        sums[i]               = { sums[i].x + residual.x, sums[i].y + residual.y };
+    });
+}
+
 template <int width>
 static __device__ __forceinline__ void ternary_prefill_stage_tile(const ternary_product & p, ternary_ring & ring,
                                                                   const float2 (&sums)[width / 4]) {
-    using tile = ternary_staged_tile<width>;
-
-    const int      pair  = threadIdx.x / TERNARY_LANES;
-    const uint32_t first = ring.slot + offsetof(tile, values) + 2 * (threadIdx.x % TERNARY_LANES) * tile::pitch;
-
-    ring.wait_for_last_round(offsetof(tile, emptied));
     if (p.gate) {
-#pragma unroll
-        for (int i = 0; i < width / 4; ++i) {
-            ternary_shared<float>(first + pair * sizeof(float) + ternary_columns::offset(i) * tile::pitch) = p.glu(sums[i].y, sums[i].x);
-        }
+        ternary_for_each_staged<width>(ring, sizeof(float),
+                                       [&](const int i, const uint32_t at) { ternary_shared<float>(at) = p.glu(sums[i].y, sums[i].x); });
     } else {
-#pragma unroll
-        for (int i = 0; i < width / 4; ++i) {
-            ternary_shared<float2>(first + pair * sizeof(float2) + ternary_columns::offset(i) * tile::pitch) = sums[i];
-        }
+        ternary_for_each_staged<width>(ring, sizeof(float2), [&](const int i, const uint32_t at) { ternary_shared<float2>(at) = sums[i]; });
     }
-    ring.arrive(offsetof(tile, filled));
+    ring.arrive(offsetof(ternary_staged_tile<width>, filled));
     ring.advance();
 }
 
@@ -37,20 +49,42 @@ static __device__ __forceinline__ void ternary_prefill_store_tiles(const ternary
                                                                    ternary_ring ring, const int warp) {
     using tile = ternary_staged_tile<width>;
 
-    constexpr int rounds = (width + TERNARY_PREFILL_STORERS * WARP_SIZE - 1) / (TERNARY_PREFILL_STORERS * WARP_SIZE);
+    constexpr int rounds    = (width + TERNARY_PREFILL_STORERS * WARP_SIZE - 1) / (TERNARY_PREFILL_STORERS * WARP_SIZE);
+    constexpr int in_flight = 8; // tokens of a residual, for each warp; more would delay the operands
 
     const int lane = threadIdx.x % WARP_SIZE;
 
     ggml_cuda_pdl_sync();
 
-    for (int index = blockIdx.x, jobs = grid.count_jobs(); grid.is_staged(index, jobs); index += gridDim.x, ring.advance()) {
+    for (int index = blockIdx.x, jobs = grid.count_jobs(); index < min(jobs, grid.whole_tiles); index += gridDim.x, ring.advance()) {
         const ternary_prefill_job<width> job(p, grid, index);
         const ternary_pair               pair = job.pair(p, 0);
 
-        const bool has_rows = 4 * lane < min(TERNARY_PREFILL_PAIRS * pair.rows_to_next(), pair.matrix.rows - pair.row);
-        const int  stride   = pair.matrix.rows * sizeof(float);
-        char *     dst      = (char *) (pair.dst(0) + 4 * lane);
-        uint32_t   src      = ring.slot + offsetof(tile, values) + warp * tile::pitch + lane * sizeof(float4);
+        const bool     has_rows = 4 * lane < min(TERNARY_PREFILL_PAIRS * p.pair_rows(), pair.matrix.rows - pair.row);
+        const uint32_t first    = ring.slot + offsetof(tile, values) + warp * tile::pitch + lane * sizeof(float4);
+
+        if (grid.staged_residual && has_rows) {
+            const ternary_columns  columns = job.dense_columns(p, grid, warp);
+            const ternary_matrix & matrix  = p.matrices[0];
+
+            const float *  src = matrix.bias + int64_t(columns.first) * matrix.rows + pair.row + 4 * lane;
+            const uint32_t end = first + min(width - warp, columns.left) * tile::pitch;
+#pragma unroll 1
+            for (uint32_t at = first; at < end; at += TERNARY_PREFILL_STORERS * tile::pitch, src += TERNARY_PREFILL_STORERS * matrix.rows) {
+                cp_async_cg_16<0>(at, src);
+                ternary_commit_copies();
+                ternary_wait_for_copies<in_flight - 1>();
+            }
+            ternary_wait_for_copies<0>();
+        }
+        ring.arrive(offsetof(tile, ready));
+        if (!grid.is_staged(index, jobs)) {
+            break;
+        }
+
+        const int stride = pair.matrix.rows * sizeof(float);
+        char *    dst    = (char *) (pair.dst(0) + 4 * lane);
+        uint32_t  src    = first;
 
 #pragma unroll 1
         for (int round = 0; round < rounds; ++round) {
@@ -68,7 +102,6 @@ static __device__ __forceinline__ void ternary_prefill_store_tiles(const ternary
                 }
             }
         }
-        ring.arrive(offsetof(tile, emptied));
     }
 }
 

@@ -28,8 +28,8 @@ static int ternary_prefill_stages(const int device, const int other_bytes) {
 }
 
 template <ggml_type type>
-static void ternary_launch_quantize(ggml_backend_cuda_context & ctx, const ternary_product & p, const int width, const int * places,
-                                    char * operands) {
+static void ternary_launch_quantize(ggml_backend_cuda_context & ctx, const ternary_product & p, const int width,
+                                    const ternary_routes & routes, char * operands) {
     const int copies  = p.ids && p.x_strides[0] == 0 && p.ne2.z <= WARP_SIZE ? p.ne2.z : 1;
     const int columns = p.tokens * p.channels / copies;
 
@@ -39,9 +39,15 @@ static void ternary_launch_quantize(ggml_backend_cuda_context & ctx, const terna
     const int  warps =
         few ? std::min(p.blocks, TERNARY_QUANTIZE_WARPS) : std::min(ternary_ceil_div(p.blocks, batch), TERNARY_QUANTIZE_WARPS / 2);
 
-    const ternary_quantize_grid grid = { init_fastdiv_values(p.tokens), init_fastdiv_values(width), copies, places, operands };
+    const ternary_quantize_grid grid = { init_fastdiv_values(p.tokens), init_fastdiv_values(width), copies, routes, operands };
     ggml_cuda_kernel_launch(ternary_quantize<type>,
                             ggml_cuda_kernel_launch_params(columns, warps * WARP_SIZE, p.blocks * sizeof(uint2), ctx.stream()), p, grid);
+}
+
+// Whether there is one result, with a bias for each of its values that can be read 16 bytes at a time.
+static bool ternary_has_aligned_residual(const ternary_product & p) {
+    const ternary_matrix & m = p.matrices[0];
+    return p.matrix_count == 1 && !p.gate && m.bias_stride == m.rows && uintptr_t(m.bias) % sizeof(float4) == 0;
 }
 
 template <ggml_type type, int width>
@@ -66,7 +72,7 @@ static void ternary_launch_prefill(ggml_backend_cuda_context & ctx, const ternar
         routes.batch_count   = routes.places + p.channels;
         ggml_cuda_kernel_launch(ternary_route, launch(1, TERNARY_ROUTING_THREADS, 0, ctx.stream()), p, routes, width);
     }
-    ternary_launch_quantize<type>(ctx, p, width, routes.places, operands.get());
+    ternary_launch_quantize<type>(ctx, p, width, routes, operands.get());
 
     ternary_prefill_grid grid;
     grid.row_tiles           = init_fastdiv_values(row_tiles);
@@ -85,9 +91,13 @@ static void ternary_launch_prefill(ggml_backend_cuda_context & ctx, const ternar
     constexpr int tile_bytes = sizeof(ternary_staged_tile<width>);
     const auto    in_chunks  = [](const ternary_matrix & m) { return (uintptr_t(m.dst) | m.rows * sizeof(float)) % sizeof(float4) == 0; };
 
-    grid.staged = grid.jobs > device.nsm && std::all_of(p.matrices, p.matrices + p.matrix_count, in_chunks) &&
-                  ternary_prefill_stages<type, width>(ctx.device, tile_bytes) >= 3;
-    grid.stages = ternary_prefill_stages<type, width>(ctx.device, grid.staged ? tile_bytes : 0);
+    const bool can_stage =
+        std::all_of(p.matrices, p.matrices + p.matrix_count, in_chunks) && ternary_prefill_stages<type, width>(ctx.device, tile_bytes) >= 3;
+
+    grid.staged_residual = can_stage && grid.whole_tiles > 0 && ternary_has_aligned_residual(p);
+    grid.direct_bias     = p.has_bias() && !grid.staged_residual;
+    grid.staged          = grid.staged_residual || (can_stage && grid.jobs > device.nsm);
+    grid.stages          = ternary_prefill_stages<type, width>(ctx.device, grid.staged ? tile_bytes : 0);
 
     // A long ring carries the loaders across the start of a job. With one job, it only delays the first activations.
     grid.stages = grid.jobs > device.nsm ? grid.stages : std::min(grid.stages, TERNARY_PREFILL_MAX_STAGES / 2);
@@ -138,8 +148,7 @@ bool ternary_launch_prefill(ggml_backend_cuda_context & ctx, ternary_product pro
     const bool usable = product.blocks <= TERNARY_QUANTIZE_MAX_BLOCKS;
 #endif // GGML_CUDA_FORCE_CUBLAS
 
-    const bool biased = product.matrices[0].bias || product.gate_bias;
-    if (!usable || (product.ids && (biased || product.experts > TERNARY_ROUTING_THREADS))) {
+    if (!usable || (product.ids && (product.has_bias() || product.experts > TERNARY_ROUTING_THREADS))) {
         return false;
     }
     return ternary_with_type(product.type, [&](const auto type) {

@@ -32,7 +32,7 @@ static __global__ void ternary_prefill(const TERNARY_GRID_CONSTANT ternary_produ
     }
     if (warp == TERNARY_PREFILL_MAX_STAGES && grid.staged && ternary_elect()) {
         ternary_barrier_init(staging.slot + offsetof(tile, filled), TERNARY_PREFILL_WORKERS);
-        ternary_barrier_init(staging.slot + offsetof(tile, emptied), TERNARY_PREFILL_STORERS * WARP_SIZE);
+        ternary_barrier_init(staging.slot + offsetof(tile, ready), TERNARY_PREFILL_STORERS * WARP_SIZE);
     }
 #ifdef TERNARY_WGMMA_AVAILABLE
     static_assert(TERNARY_PRESET_FACTORS_BYTES == TERNARY_PREFILL_THREADS * sizeof(uint32_t), "each thread writes one word");
@@ -64,7 +64,7 @@ static __global__ void ternary_prefill(const TERNARY_GRID_CONSTANT ternary_produ
 #endif // AMPERE_MMA_AVAILABLE
 }
 
-// Adds up the parts of each split tile in a fixed order. A thread takes two of a worker's accumulators.
+// Adds up the parts of each split tile in a fixed order, and its bias. A thread takes two of a worker's accumulators.
 template <int width>
 __launch_bounds__(TERNARY_PREFILL_WORKERS)
 static __global__ void ternary_sum_splits(const TERNARY_GRID_CONSTANT ternary_product      p,
@@ -80,6 +80,11 @@ static __global__ void ternary_sum_splits(const TERNARY_GRID_CONSTANT ternary_pr
 
     ggml_cuda_pdl_sync();
 
+    const ternary_columns columns = job.dense_columns(p, grid, 2 * (threadIdx.x % TERNARY_LANES) + ternary_columns::offset(first));
+
+    float2 biases[2] = {};
+    pair.load_biases(biases, columns);
+
     float2 sums[2] = {};
 #pragma unroll 4
     for (int part = first_part; part < first_part + int(grid.splits.z); ++part) {
@@ -90,7 +95,11 @@ static __global__ void ternary_sum_splits(const TERNARY_GRID_CONSTANT ternary_pr
             sums[i].y += value.y;
         }
     }
-    pair.store(sums, job.dense_columns(p, grid, 2 * (threadIdx.x % TERNARY_LANES) + ternary_columns::offset(first)));
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+        sums[i] = { sums[i].x + biases[i].x, sums[i].y + biases[i].y };
+    }
+    pair.store(sums, columns);
 #else
     GGML_UNUSED_VARS(p, grid);
     NO_DEVICE_CODE;

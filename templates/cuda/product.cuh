@@ -89,6 +89,8 @@ struct ternary_product {
     bool                overwrites_x;    // the allocator may put the result of fused nodes where their input was
     bool                follows_product; // the previous kernel is probably one of these
 
+    bool has_bias() const { return matrices[0].bias || matrices[1].bias || matrices[2].bias || gate_bias; }
+
     int pairs_of(const ternary_matrix & matrix) const { return gate ? matrix.rows : (matrix.rows + 1) / 2; }
 
     // Cuts each matrix into parts(matrix) parts, numbers them all in one sequence, and returns their count.
@@ -105,6 +107,9 @@ struct ternary_product {
     int number_tiles(const int pairs) {
         return number_parts([&](const ternary_matrix & matrix) { return ternary_ceil_div(pairs_of(matrix), pairs); });
     }
+
+    // From one pair to the next.
+    __device__ int pair_rows() const { return gate ? 1 : 2; }
 
     __device__ int matrix_of(const int part) const { return (part >= matrices[1].first_part) + (part >= matrices[2].first_part); }
 
@@ -146,9 +151,7 @@ struct ternary_pair {
     const int               row;
 
     __device__ ternary_pair(const ternary_product & p, const int matrix, const int pair)
-        : p(p), matrix(p.matrices[matrix]), row(pair * rows_to_next()) {}
-
-    __device__ int rows_to_next() const { return p.gate ? 1 : 2; }
+        : p(p), matrix(p.matrices[matrix]), row(pair * p.pair_rows()) {}
 
     // Counting this one, and only those that have a row on that side.
     __device__ int pairs_left(const int side) const { return p.gate ? matrix.rows - row : (matrix.rows - row - side + 1) >> 1; }

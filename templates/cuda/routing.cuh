@@ -14,6 +14,7 @@ struct ternary_routes {
 };
 
 // The order within an expert varies from run to run. Results do not, since no column's sum depends on its neighbours.
+// Scattered writes are slow from a single SM, so ternary_quantize is left to enter each column into batch_columns.
 __launch_bounds__(TERNARY_ROUTING_THREADS)
 static __global__ void ternary_route(const TERNARY_GRID_CONSTANT ternary_product p, const ternary_routes routes, const int width) {
 #ifdef AMPERE_MMA_AVAILABLE
@@ -60,9 +61,7 @@ static __global__ void ternary_route(const TERNARY_GRID_CONSTANT ternary_product
 
 #pragma unroll 4
     for (int column = threadIdx.x; column < p.channels; column += TERNARY_ROUTING_THREADS) {
-        const int place             = atomicAdd(&counts[max(p.channel_expert(column), 0)], 1);
-        routes.places[column]       = place;
-        routes.batch_columns[place] = column;
+        routes.places[column] = atomicAdd(&counts[max(p.channel_expert(column), 0)], 1);
     }
 #else
     GGML_UNUSED_VARS(p, routes, width);

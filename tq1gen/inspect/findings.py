@@ -98,7 +98,7 @@ def _missing_kernels(placed: Sequence[tuple[Tensor, Placement]]) -> Iterator[Fin
             else "Use another type or, if it is a ternary one, give its spec to --format."
         )
         yield Finding("no_kernel", f"{name} has no CUDA kernel even with the series. {remedy}", _names(group))
-    if gained := [tensor for tensor, place in placed if (place.without_series, place.with_series) == ("CPU", "GPU")]:
+    if gained := [tensor for tensor, placement in placed if placement.gains_kernel]:
         names = ", ".join(sorted({tensor.type_name for tensor in gained}))
         message = f"Without the series, {names} stays on the CPU whatever -ngl says. Run `tq1gen apply` and build."
         yield Finding("needs_series", message, _names(gained))

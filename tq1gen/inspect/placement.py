@@ -25,6 +25,7 @@ class Placement:
     without_series: Device
     with_series: Device
     reason: str
+    gains_kernel: bool = False
     lacks_kernel: bool = False  # even with the series
 
 
@@ -35,7 +36,19 @@ def place_tensors(model: Model, upstream: Upstream, series_types: Collection[str
     # Encoders have no output matrix either, but they also lack its norm.
     if _EMBEDDING in by_name and _OUTPUT_NORM in by_name and _OUTPUT not in by_name:
         uses.append((by_name[_EMBEDDING], "tied output"))
-    return [(tensor, _place(tensor, role, model, upstream, tensor.type_name in series_types)) for tensor, role in uses]
+    # The rule of specs/patches/cuda-embedding.yaml.
+    ternary = {tensor.name for tensor in model.tensors if tensor.type_name in series_types}
+    moves_input = bool(ternary) and (_EMBEDDING in ternary or _OUTPUT not in by_name)
+
+    def place(tensor: Tensor, role: Role) -> Placement:
+        in_series = tensor.name in ternary
+        if role == "input" or (role == "tied output" and model.architecture in upstream.multiply_by_input_embedding):
+            placement = _place_input(tensor, role, upstream, in_series, moves_input)
+        else:
+            placement = _place_in_layer(tensor, role, upstream, in_series)
+        return _unless_refused(tensor, placement, in_series)
+
+    return [(tensor, place(tensor, role)) for tensor, role in uses]
 
 
 def _role(tensor: Tensor, upstream: Upstream) -> Role:
@@ -47,24 +60,26 @@ def _role(tensor: Tensor, upstream: Upstream) -> Role:
     return "matrix" if len(tensor.shape) > 1 and not tensor.name.endswith(".bias") else "vector"
 
 
-def _place(tensor: Tensor, role: Role, model: Model, upstream: Upstream, in_series: bool) -> Placement:
+def _unless_refused(tensor: Tensor, placement: Placement, in_series: bool) -> Placement:
+    role = placement.role
     if tensor.block is None:
         return Placement(role, "refused", "refused", "unknown type")
     if tensor.is_ragged:
         return Placement(role, "refused", "refused", "rows end within a block")
     if tensor.misplaced:
         return Placement(role, "refused", "refused", "its size does not fit its type")
-    placement = _place_loaded(tensor, role, model, upstream, in_series)
     if fork := tensor.block.fork:
         return Placement(role, "refused", placement.with_series if in_series else "refused", f"a type of {fork}")
     return placement
 
 
-def _place_loaded(tensor: Tensor, role: Role, model: Model, upstream: Upstream, in_series: bool) -> Placement:
-    if role == "input":
-        return Placement(role, "CPU", "CPU", "always kept on the CPU")
-    if role == "tied output" and model.architecture in upstream.multiply_by_input_embedding:
-        return Placement(role, "CPU", "CPU", f"{model.architecture} uses the input's copy")
+def _place_input(tensor: Tensor, role: Role, upstream: Upstream, in_series: bool, moves: bool) -> Placement:
+    if moves and (in_series or upstream.cuda.can_get_rows(tensor.type_name, tensor.row)):
+        return Placement(role, "CPU", "GPU", "the series moves the input layer")
+    return Placement(role, "CPU", "CPU", "the input layer stays on the CPU")
+
+
+def _place_in_layer(tensor: Tensor, role: Role, upstream: Upstream, in_series: bool) -> Placement:
     if role == "vector":
         return Placement(role, "GPU", "GPU", "goes with its layer")
     if role == "lookup":
@@ -74,5 +89,5 @@ def _place_loaded(tensor: Tensor, role: Role, model: Model, upstream: Upstream, 
     if has_kernel:
         return Placement(role, "GPU", "GPU", "llama.cpp has a kernel")
     if in_series:
-        return Placement(role, "CPU", "GPU", "the series adds a kernel")
+        return Placement(role, "CPU", "GPU", "the series adds a kernel", gains_kernel=True)
     return Placement(role, "CPU", "CPU", "no CUDA kernel", lacks_kernel=True)

@@ -58,18 +58,17 @@ def inspect_model(path: Path, formats: Sequence[Format]) -> Report:
     upstream = load_upstream()
     model = read_model(path, block_types(upstream, formats))
     placed = place_tensors(model, upstream, {format.name.upper() for format in formats})
-    groups = _groups(placed)
     return Report(
         files=[str(file) for file in model.files],
         architecture=model.architecture,
         formats=[format.name for format in formats],
         bytes=sum(tensor.bytes for tensor in model.tensors),
         gpu_bytes=GpuBytes(
-            _on_gpu([(group.without_series, group.bytes) for group in groups]),
-            _on_gpu([(group.with_series, group.bytes) for group in groups]),
+            _on_gpu([(tensor, placement.without_series) for tensor, placement in placed]),
+            _on_gpu([(tensor, placement.with_series) for tensor, placement in placed]),
         ),
         types=_type_totals(model.tensors),
-        placement=groups,
+        placement=_groups(placed),
         findings=diagnose(model, placed, upstream, formats),
     )
 
@@ -98,7 +97,8 @@ def _groups(placed: Sequence[tuple[Tensor, Placement]]) -> list[Group]:
     return sorted(groups, key=lambda group: -group.bytes)
 
 
-def _on_gpu(sizes: Sequence[tuple[Device, int]]) -> int | None:
-    if any(device == "refused" for device, _ in sizes):
+def _on_gpu(uses: Sequence[tuple[Tensor, Device]]) -> int | None:
+    """Uses of a tensor on one device share a copy."""
+    if any(device == "refused" for _, device in uses):
         return None
-    return sum(size for device, size in sizes if device == "GPU")
+    return sum({tensor.name: tensor.bytes for tensor, device in uses if device == "GPU"}.values())
