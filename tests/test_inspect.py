@@ -115,8 +115,10 @@ def test_the_series_moves_the_matrices_and_a_tied_embedding(write):
         (TERNARY | {"output.weight": (Q6_K, (64, 256)), "token_embd.weight": (TQ1_0, (64, 256))}, "GPU"),
         (TERNARY | {"token_embd.weight": (IQ4_NL, (64, 96))}, "CPU"),
         ({"token_embd.weight": (Q6_K, (64, 256)), "blk.0.attn_q.weight": (Q2_0, (32, 256))}, "CPU"),
+        (TERNARY | {"per_layer_token_embd.weight": (Q6_K, (64, 2560))}, "CPU"),
+        ({name: tensor for name, tensor in TERNARY.items() if name != "output_norm.weight"}, "CPU"),
     ],
-    ids=["large", "ternary", "no get_rows", "other types"],
+    ids=["large", "ternary", "no get_rows", "other types", "more tables", "encoder"],
 )
 def test_only_a_cheap_embedding_of_a_ternary_model_moves(write, tensors, device):
     assert devices(inspect(write(tensors)))["token_embd.weight", "input"] == ("CPU", device)

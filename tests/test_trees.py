@@ -57,6 +57,8 @@ def test_an_older_tree_takes_the_series(release, git, tmp_path):
         assert tests.partition(f"{name}[] = {{")[2].partition("};")[0].count("\n    GGML_TYPE_TQ1_0,") == 1
     for table in tmp_path.glob("ggml/src/ggml-cuda/mmq-config-*.cuh"):
         assert ("GGML_TYPE_TQ1_0" in table.read_text()) == ("GGML_TYPE_Q2_0" in table.read_text())
+    lends_devices = "dev_other" in git(tmp_path, "show", "HEAD:src/llama-context.cpp")
+    assert ("is_ternary" in git(tmp_path, "show", "HEAD:src/llama-model.cpp")) == lends_devices
     Checkout(tmp_path).revert()
     assert git(tmp_path, "rev-parse", "HEAD") == release.commit
 

@@ -109,10 +109,10 @@ static __device__ __forceinline__ void ternary_send_header(const uint32_t dst, c
     if (lane == 0) {
         ternary_shared<ternary_job_header>(dst) = header;
     }
+    __syncwarp(); // no lane may still be waiting for the stage when its next round ends
     if (lane < TERNARY_OPERAND_ARRIVALS) {
         ternary_barrier_arrive(barrier);
     }
-    __syncwarp();
 }
 
 template <ggml_type type, int width>

@@ -125,13 +125,15 @@ struct test_ternary_mul_mat_add : public test_ternary {
     const int64_t channels_b;
     const bool    one_row; // a bias for all tokens, not a residual for each
 
+    bool in_place = false; // the result replaces the residual
+
     test_ternary_mul_mat_add(const ternary_type & ternary, int64_t m, int64_t n, int64_t k, int64_t channels_a, int64_t channels_b,
                              bool one_row)
         : test_ternary(ternary), m(m), n(n), k(row_length(k)), channels_a(channels_a), channels_b(channels_b), one_row(one_row) {
         inputs = TERNARY_EXACT;
     }
 
-    std::string vars() override { return VARS_TO_STR7(type, m, n, k, channels_a, channels_b, one_row); }
+    std::string vars() override { return VARS_TO_STR8(type, m, n, k, channels_a, channels_b, one_row, in_place); }
 
     std::string op_desc(ggml_tensor *) override { return "MUL_MAT_ADD"; }
 
@@ -142,7 +144,8 @@ struct test_ternary_mul_mat_add : public test_ternary {
         ggml_tensor * b = new_activations(ctx, k, n, channels_b);
         ggml_tensor * addend =
             one_row ? ggml_new_tensor_1d(ctx_weights, GGML_TYPE_F32, m) : ggml_new_tensor_3d(ctx, GGML_TYPE_F32, m, n, channels_b);
-        return ggml_add(ctx, ggml_mul_mat(ctx, a, b), addend);
+        ggml_tensor * product = ggml_mul_mat(ctx, a, b);
+        return in_place ? ggml_add_inplace(ctx, addend, product) : ggml_add(ctx, product, addend);
     }
 };
 

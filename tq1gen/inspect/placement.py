@@ -17,6 +17,7 @@ _EMBEDDING, _OUTPUT, _OUTPUT_NORM = (
     f"{TENSOR_NAMES[tensor]}.weight"
     for tensor in (MODEL_TENSOR.TOKEN_EMBD, MODEL_TENSOR.OUTPUT, MODEL_TENSOR.OUTPUT_NORM)
 )
+_LARGE_INPUT_TABLES = {"per_layer_token_embd.weight", "value_embd.weight"}
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,12 @@ def place_tensors(model: Model, upstream: Upstream, series_types: Collection[str
     uses = [(tensor, _role(tensor, upstream)) for tensor in model.tensors]
     by_name = {tensor.name: tensor for tensor in model.tensors}
     # Encoders have no output matrix either, but they also lack its norm.
-    if _EMBEDDING in by_name and _OUTPUT_NORM in by_name and _OUTPUT not in by_name:
+    is_tied = _EMBEDDING in by_name and _OUTPUT_NORM in by_name and _OUTPUT not in by_name
+    if is_tied:
         uses.append((by_name[_EMBEDDING], "tied output"))
     # The rule of specs/patches/cuda-embedding.yaml.
     ternary = {tensor.name for tensor in model.tensors if tensor.type_name in series_types}
-    moves_input = bool(ternary) and (_EMBEDDING in ternary or _OUTPUT not in by_name)
+    moves_input = bool(ternary) and (_EMBEDDING in ternary or is_tied) and _LARGE_INPUT_TABLES.isdisjoint(by_name)
 
     def place(tensor: Tensor, role: Role) -> Placement:
         in_series = tensor.name in ternary

@@ -11,7 +11,7 @@ from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
 # racecheck is hundreds of times slower than a plain run. These small cases still reach each kernel, rows of several
-# panels, reused slots, ragged and staged tiles, split sums and each fusion.
+# panels, reused slots, ragged, halved and staged tiles, staged residuals, split sums and each fusion.
 _RACECHECK_CASES = (
     "m=272,n=(1|7),k=(4352|12288),",
     "m=(20000|19997),n=[0-9],k=(256|4352),",
@@ -20,7 +20,9 @@ _RACECHECK_CASES = (
     "count=3,m=523,n=(1|4|64),k=6912,norm=1,",
     "m=129,n=(1|5|17),k=768,same_experts",
     "m=1000,n=200,k=512,",
-    "chain=shared_expert,n=1,k=768",
+    "m=9004,n=70,k=512,",
+    "chain=(shared|one)_expert,n=1,k=768",
+    "size=80,heads=9,",
     "size=128,heads=(4|14),kv_heads=2,n=1,cells=(256|1024),used=(47|1000),",
 )
 _SUMMARY = re.compile(r"^=+ (?:ERROR|RACECHECK) SUMMARY: (\d+) (?:error|hazard).*$", re.MULTILINE)
