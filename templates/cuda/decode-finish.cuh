@@ -69,7 +69,8 @@ class ternary_decode_finisher {
     }
 
     __device__ __forceinline__ void run(const ternary_decode_share & share, ternary_ring sums) {
-        const auto bias = [&](const int side, const int done, const int rows) {
+        const int  step_rows = share.stride * p.pair_rows();
+        const auto bias      = [&](const int side, const int done, const int rows) {
             return biases[side] && done < pairs_left[side] ? biases[side][rows] : 0.0f;
         };
 
@@ -107,7 +108,7 @@ class ternary_decode_finisher {
             sums.arrive(TERNARY_SLOT_EMPTIED);
 
             done += share.stride;
-            rows   = share.shifted(done) * p.pair_rows();
+            rows += step_rows - share.shift(done) * p.pair_rows();
             values = { bias(0, done, rows), bias(1, done, rows) };
         }
     }

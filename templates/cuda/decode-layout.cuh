@@ -123,7 +123,7 @@ struct ternary_decode_share {
         pairs += half_shift;
     }
 
-    __device__ int shifted(const int pair) const { return pair == half_pair ? pair - half_shift : pair; }
+    __device__ int shift(const int pair) const { return pair == half_pair ? half_shift : 0; }
 
     // How far the steps go on one side, if so many pairs of the matrix have a row there.
     __device__ int reach(const int side, const int left) const { return side == half_side ? left + half_shift : min(left, half_pair); }

@@ -152,7 +152,7 @@ static __device__ __forceinline__ void ternary_decode_load(const ternary_product
         } else if (step >= l.slots_in_flight) {
             ring.wait(TERNARY_SLOT_FILLED - l.slots_in_flight * l.slot_bytes);
         }
-        const int pair = share.shifted(cursor.pair);
+        const int pair = cursor.pair - share.shift(cursor.pair);
         copier.copy(ring.slot, pair, channel_offset + int64_t(pair) * pair_bytes + cursor.block * block_bytes,
                     min(l.slot_blocks, p.blocks - cursor.block) * block_bytes, step == 0 || step >= l.slots);
     }

@@ -91,9 +91,13 @@ struct ternary_several_tokens : ternary_decode_multiplier<type> {
     const int            last_token;
     ternary_record_scale scales[own_tokens];
     float2               sums[own_tokens];
+    const uint32_t       own_sums =
+        ternary_keep(threadIdx.x % WARP_SIZE / TERNARY_LANES * TERNARY_SUMS_ROW_BYTES + token(0) * TERNARY_SUMS_TOKEN_BYTES);
 
     __device__ __forceinline__ ternary_several_tokens(const int lane, const int tokens)
         : ternary_decode_multiplier<type>{ lane }, last_token(tokens - 1), sums{} {}
+
+    __device__ __forceinline__ int token(const int i) const { return own_tokens * this->lane + i; }
 
     __device__ __forceinline__ void load(const uint32_t records) {
         const int column = threadIdx.x % WARP_SIZE / TERNARY_LANES;
@@ -101,8 +105,7 @@ struct ternary_several_tokens : ternary_decode_multiplier<type> {
         this->load_quants(records + min(column * own_tokens / 2, last_token) * record_bytes);
 #pragma unroll
         for (int i = 0; i < own_tokens; ++i) {
-            scales[i] = ternary_shared<ternary_record_scale>(records + min(own_tokens * this->lane + i, last_token) * record_bytes +
-                                                             format::weights);
+            scales[i] = ternary_shared<ternary_record_scale>(records + min(token(i), last_token) * record_bytes + format::weights);
         }
     }
 
@@ -115,29 +118,23 @@ struct ternary_several_tokens : ternary_decode_multiplier<type> {
             d[row] = this->decode(slot + blocks[row], digits[row]);
         }
 
-        const int first  = scales[0].correction;
-        const int second = scales[own_tokens - 1].correction;
-
-        int dots[4] = { first, second, first, second };
+        int dots[4] = {};
 #pragma unroll
         for (int j = 0; j < format::words; j += 2) {
             ternary_mma(dots, digits[0] + j, digits[rows - 1] + j, this->quants + j);
         }
 #pragma unroll
         for (int i = 0; i < own_tokens; ++i) {
-            sums[i].x += d[0] * scales[i].scale * dots[i];
-            sums[i].y += d[rows - 1] * scales[i].scale * dots[i + 2];
+            sums[i].x += d[0] * scales[i].scale * (dots[i] + scales[i].correction);
+            sums[i].y += d[rows - 1] * scales[i].scale * (dots[i + 2] + scales[i].correction);
         }
     }
 
     __device__ __forceinline__ void hand_over(const uint32_t place) {
-        const uint32_t own   = ternary_fresh_lane();
-        const int      token = own % TERNARY_LANES * own_tokens;
 #pragma unroll
         for (int i = 0; i < own_tokens; ++i) {
-            if (token + i <= last_token) {
-                ternary_shared<float2>(place + own / TERNARY_LANES * TERNARY_SUMS_ROW_BYTES + (token + i) * TERNARY_SUMS_TOKEN_BYTES) =
-                    sums[i];
+            if (token(i) <= last_token) {
+                ternary_shared<float2>(place + own_sums + i * TERNARY_SUMS_TOKEN_BYTES) = sums[i];
             }
             sums[i] = {};
         }

@@ -1,6 +1,7 @@
 """Carries out a plan. The contenders of one case are timed back to back, so that a drifting clock meets them alike."""
 
 import difflib
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ from tq1gen.build.folder import PATHS, BuildFolder
 from tq1gen.errors import InputError
 
 _MODEL_HEADROOM_BYTES = 1 << 30  # for the KV cache and the activations
+
+# Large batches drive a GPU to its power limit, and the clock that it then falls to would slow whatever is timed next.
+_HEAVY_TOKENS = 128
+_REST_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,8 @@ class Run:
                 timing = self.report.timing(case, contender)
                 timing.samples += result.microseconds
                 timing.read_bytes, timing.rotated_bytes = result.read_bytes, result.rotated_bytes
+                if op.n >= _HEAVY_TOKENS and not self._settings.cpu:
+                    time.sleep(_REST_SECONDS)
             yield case
 
     def _model_files(self, shape: ModelShape) -> dict[Contender, ModelFile | NotTimed]:
