@@ -58,7 +58,7 @@ def test_an_older_tree_takes_the_series(release, git, tmp_path):
     for table in tmp_path.glob("ggml/src/ggml-cuda/mmq-config-*.cuh"):
         assert ("GGML_TYPE_TQ1_0" in table.read_text()) == ("GGML_TYPE_Q2_0" in table.read_text())
     lends_devices = "dev_other" in git(tmp_path, "show", "HEAD:src/llama-context.cpp")
-    assert ("is_ternary" in git(tmp_path, "show", "HEAD:src/llama-model.cpp")) == lends_devices
+    assert ("llama_ternary_offloads_input(" in git(tmp_path, "show", "HEAD:src/llama-model.cpp")) == lends_devices
     Checkout(tmp_path).revert()
     assert git(tmp_path, "rev-parse", "HEAD") == release.commit
 

@@ -63,6 +63,7 @@ static __device__ __forceinline__ void ternary_prefill_store_tiles(const ternary
         const bool     has_rows = 4 * lane < min(TERNARY_PREFILL_PAIRS * p.pair_rows(), pair.matrix.rows - pair.row);
         const uint32_t first    = ring.slot + offsetof(tile, values) + warp * tile::pitch + lane * sizeof(float4);
 
+        // With pair.bias(), these warps would spill registers.
         if (grid.staged_residual && has_rows) {
             const ternary_columns  columns = job.dense_columns(p, grid, warp);
             const ternary_matrix & matrix  = p.matrices[0];

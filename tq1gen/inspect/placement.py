@@ -38,7 +38,7 @@ def place_tensors(model: Model, upstream: Upstream, series_types: Collection[str
     is_tied = _EMBEDDING in by_name and _OUTPUT_NORM in by_name and _OUTPUT not in by_name
     if is_tied:
         uses.append((by_name[_EMBEDDING], "tied output"))
-    # The rule of specs/patches/cuda-embedding.yaml.
+    # The rule of templates/cuda/llama-ternary.h.j2.
     ternary = {tensor.name for tensor in model.tensors if tensor.type_name in series_types}
     moves_input = bool(ternary) and (_EMBEDDING in ternary or is_tied) and _LARGE_INPUT_TABLES.isdisjoint(by_name)
 
