@@ -8,6 +8,8 @@ message: |
   result are a quarter of a token's time. One kernel does the norms, RoPE, the
   cache writes and attention. A cluster or a second kernel merges the splits
   of the cache.
+kernels:
+  - {name: [ternary_attend, ternary_attend_in_cluster], runs_in: generation, models: [dense, moe]}
 files:
   - {path: ggml/src/ggml-cuda/ternary/attention-softmax.cuh, template: cuda/attention-softmax.cuh}
   - {path: ggml/src/ggml-cuda/ternary/attention-block.cuh, template: cuda/attention-block.cuh}

@@ -6,6 +6,8 @@ message: |
   Up to eight tokens are quantized and multiplied in one kernel, which
   starts to fetch its weights before the previous kernel has ended.
   GGML_CUDA_TERNARY_PORTABLE=1 switches back to MMVQ.
+kernels:
+  - {name: ternary_decode, runs_in: generation}
 files:
   - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh, shared: true}
   - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu, shared: true}

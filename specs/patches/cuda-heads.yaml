@@ -6,6 +6,8 @@ message: |
 
   The norms, RoPE and cache writes between the products of Q, K and V and
   attention run as one kernel.
+kernels:
+  - {name: ternary_transform_heads, runs_in: prompts, models: [dense, moe]}
 files:
   - {path: ggml/src/ggml-cuda/ternary/heads.cuh, template: cuda/heads.cuh}
   - {path: ggml/src/ggml-cuda/ternary/heads.cu, template: cuda/heads.cu.j2}

@@ -7,6 +7,8 @@ message: |
 formats: >-
   format.fits_mmq and (tree_has("ggml/src/ggml-cuda/mmq.cuh", "ggml_cuda_mmq_load_tiles_ternary<" ~ format.ggml_type)
   or not tree_has("ggml/src/ggml-cuda/mmq.cuh", "DECL_MMQ_CASE(" ~ format.ggml_type))
+kernels:
+  - {name: mul_mat_q, runs_in: prompts, path: portable}
 files:
   - {path: ggml/src/ggml-cuda/ternary/arch.cuh, template: cuda/arch.cuh, shared: true}
   - {path: ggml/src/ggml-cuda/ternary-arch.cu, template: cuda/arch.cu, shared: true}  # HIP and MUSA compile nothing in ternary/

@@ -11,6 +11,8 @@ notes:
   - each: format
     when: not format.fits_mmq
     text: "{{ format.name }} is converted for cuBLAS in large batches: MMQ takes only blocks that divide 256 weights"
+kernels:
+  - {name: mul_mat_vec_q, runs_in: generation, path: portable}
 files:
   - {path: ggml/src/ggml-cuda/ternary/vec-dot.cuh, template: cuda/vec-dot.cuh}
   - {path: ggml/src/ggml-cuda/ternary/vec-dot-experts.cuh, template: cuda/vec-dot-experts.cuh.j2}

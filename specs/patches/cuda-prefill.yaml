@@ -6,6 +6,10 @@ message: |
   Digits are decoded straight into the MMA's registers, so weights are never
   converted. Hopper uses wgmma and other GPUs mma.sync. Only this one file is
   compiled for sm_90a, and only when the build covers Hopper.
+kernels:
+  - {name: ternary_quantize, runs_in: prompts}
+  - {name: ternary_prefill, runs_in: prompts}
+  - {name: ternary_route, runs_in: prompts, models: [moe]}
 files:
   - {path: ggml/src/ggml-cuda/ternary/wgmma.cuh, template: cuda/wgmma.cuh.j2}
   - {path: ggml/src/ggml-cuda/ternary/prefill-operand.cuh, template: cuda/prefill-operand.cuh}

@@ -90,6 +90,8 @@ class _Editor:
             return None
         message = self._renderer.text(patch.message).strip() + "\n"
         try:
+            for path in patch.needs:
+                self._source(path)
             for file in patch.files:
                 self._add(file)
             for edit in patch.edits:

@@ -48,11 +48,22 @@ class Edit(Step):
         return self
 
 
+class Kernel(Spec):
+    """A kernel that a profile of the patched build must show."""
+
+    name: Names  # of several, any one will do
+    runs_in: Literal["generation", "prompts"]
+    models: tuple[Literal["dense", "moe", "hybrid"], ...] = ("dense", "moe", "hybrid")
+    path: Literal["default", "portable"] = "default"
+
+
 class Patch(Spec):
     message: str
     when: str | None = None
     formats: str | None = None  # a condition on `format`; the patch serves only those that meet it
     optional: bool = False
+    needs: Names = ()  # files of earlier patches; the lack of one counts as a missing site
+    kernels: tuple[Kernel, ...] = ()
     notes: tuple[Note, ...] = ()
     files: tuple[NewFile, ...] = ()
     edits: tuple[Edit, ...] = ()
