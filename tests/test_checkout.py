@@ -6,7 +6,8 @@ import pytest
 from conftest import GIT_ENVIRONMENT
 
 from tq1gen.commit import Checkout, read_record
-from tq1gen.commit.repository import GitError, Repository
+from tq1gen.commit.git_process import GitError
+from tq1gen.commit.repository import Repository
 from tq1gen.errors import InputError
 from tq1gen.spec import select
 
@@ -249,7 +250,6 @@ def test_ctrl_c_puts_the_files_back(clone, state, monkeypatch):
 
     def interrupted_before_head_moves(self, *arguments, **options):
         if arguments[0] == "update-ref":
-            self._objects.cat_file_all.proc.kill()  # the terminal signals our whole process group
             raise KeyboardInterrupt
         return real(self, *arguments, **options)
 

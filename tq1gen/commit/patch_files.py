@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from tq1gen.commit.repository import AUTHOR, Files, Repository, run_git
+from tq1gen.commit.git_process import run_git
+from tq1gen.commit.repository import AUTHOR, Files, Repository
 from tq1gen.commit.seals import TRAILER
 from tq1gen.edit import Change
 from tq1gen.errors import InputError
@@ -34,7 +35,7 @@ def write_patch_files(base: Files, changes: Sequence[Change], folder: Path) -> l
 
 def _format_patches(base: Files, changes: Sequence[Change], scratch: Path) -> list[Path]:
     """Uses a repository of only the touched files, so the user's objects and settings play no part."""
-    run_git(scratch, "init", "--quiet", "--bare", "--template=", isolated=True)
+    run_git(scratch, "init", "--quiet", "--bare", isolated=True)
     repository = Repository(scratch, isolated=True)
     start = Change("base\n", {path: base[path] for change in changes for path in change.files if path in base})
     tip = repository.write_commits(None, [start, *changes], base.modes)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from tq1gen.commit.repository import run_git
+from tq1gen.commit.git_process import run_git
 from tq1gen.errors import InputError
 
 _PACKAGE = "llama-cpp-python"
@@ -56,7 +56,7 @@ def clone_pin(target: Path) -> None:
 
 def _unpack(sdist: Path, commit: str, folder: Path) -> None:
     """Makes a checkout from the git objects in the archive. Its git settings and hooks are left behind."""
-    run_git(folder.parent, "init", "--quiet", "--template=", folder, isolated=True)
+    run_git(folder.parent, "init", "--quiet", folder, isolated=True)
     with tarfile.open(sdist, "r|gz") as archive:
         for member in archive:
             name = member.name.partition(_GIT_DIR)[2]

@@ -3,50 +3,15 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from subprocess import PIPE, Popen
 
+from tq1gen.commit.git_process import GitError, ObjectReader, run_git
 from tq1gen.edit import Change
 from tq1gen.errors import InputError
-
-try:
-    import git
-except ImportError as error:  # GitPython looks for the program when it is imported
-    raise InputError("git is not installed, or not on PATH. Install it, for example with `apt install git`.") from error
 
 AUTHOR = "tq1gen <tq1gen@example.invalid>"
 AUTHOR_TIME = 1767225600  # 2026-01-01: a fixed date gives the same bytes on every run
 
-# Inside a hook or `rebase --exec`, git sets these for its own repository, and they would overrule the directory.
-_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
 _SCRATCH_REF = "refs/tq1gen/import"
-
-
-class GitError(InputError):
-    """A git command failed. The message is git's own."""
-
-
-def run_git(folder: Path, *arguments: str | Path, stdin: bytes = b"", isolated: bool = False) -> bytes:
-    """Runs git without hooks. `isolated` also hides every setting of the user and the system."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in _LOCATORS and not (isolated and name.startswith("GIT_") and name != "GIT_EXEC_PATH")
-    }
-    environment.update(GIT_LITERAL_PATHSPECS="1", GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
-    if isolated:
-        environment.update(GIT_CONFIG_NOSYSTEM="1", GIT_ATTR_NOSYSTEM="1", HOME=os.devnull, XDG_CONFIG_HOME=os.devnull)
-    command: list[str | Path] = ["git", "-c", f"core.hooksPath={os.devnull}", "-C", folder, *arguments]
-    # Git removes its lock files on SIGTERM but cannot on SIGKILL, so it is kept out of our process group.
-    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, start_new_session=True) as process:
-        try:
-            output, errors = process.communicate(stdin)
-        except KeyboardInterrupt:
-            process.terminate()
-            process.wait()
-            raise
-    if process.returncode:
-        raise GitError(f"{folder}: git {arguments[0]} failed: {errors.decode(errors='replace').strip()}")
-    return output
 
 
 class Files(Mapping[str, bytes]):
@@ -87,9 +52,7 @@ class Repository:
         self.root = root
         self.isolated = isolated
         self.git_dir = Path(self.git("rev-parse", "--absolute-git-dir"))
-        # GitPython keeps one `git cat-file` running, which is far quicker than a process for each file.
-        self._objects = git.Git(root)
-        self._objects.update_environment(GIT_DIR=str(self.git_dir))
+        self._objects = ObjectReader(root, isolated=isolated)
 
     def git(self, *arguments: str | Path, stdin: bytes = b"") -> str:
         return os.fsdecode(run_git(self.root, *arguments, stdin=stdin, isolated=self.isolated)).removesuffix("\n")
@@ -102,7 +65,7 @@ class Repository:
         return self.git("rev-parse", "--verify", "HEAD^{commit}")
 
     def blob(self, name: str) -> bytes:
-        return self._objects.get_object_data(name)[3]
+        return self._objects.read(name)
 
     def changed_paths(self, old: str, new: str) -> list[str]:
         return self.entries("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tq1gen.commit.repository import Files, GitError, Repository
+from tq1gen.commit.git_process import GitError
+from tq1gen.commit.repository import Files, Repository
 from tq1gen.errors import InputError
 
 _OPERATIONS = {
@@ -37,7 +38,7 @@ def move_head(repository: Repository, old: str, new: str, reason: str) -> None:
         except BaseException:
             # If even this fails, the journal stays and the next run tries again.
             with suppress(GitError):
-                _roll_back(Repository(repository.root))  # afresh, since Ctrl-C also ends its `git cat-file`
+                _roll_back(repository)
             raise
         _journal(repository).unlink()
 
