@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tq1gen.bench.ops import Experts, Op, parse_ops
 from tq1gen.bench.plan import make_plan
-from tq1gen.bench.routing import expert_rotation
 from tq1gen.bench.suite import load_suite
 from tq1gen.errors import InputError
+from tq1gen.runner.ops import Experts, Op, parse_ops
+from tq1gen.runner.routing import expert_rotation
 from tq1gen.spec import select
 
 

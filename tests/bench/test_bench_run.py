@@ -14,13 +14,13 @@ import gguf
 import numpy as np
 import pytest
 
-from tq1gen.bench.device import Device
 from tq1gen.bench.model_cache import ModelCache
 from tq1gen.bench.model_file import EMBEDDING_SCALE, ModelFile
-from tq1gen.bench.pool import MATRIX_SCALE
 from tq1gen.bench.suite import load_suite
-from tq1gen.bench.worker import Worker
 from tq1gen.build.folder import BuildFolder
+from tq1gen.runner.device import Device
+from tq1gen.runner.pool import MATRIX_SCALE
+from tq1gen.runner.worker import Worker
 
 HERE = Path(__file__).parent
 SUITE = HERE / "tiny.yaml"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import Field
 
-from tq1gen.bench.ops import Op
+from tq1gen.runner.ops import Op
 from tq1gen.spec import Arch, default_archs, load_arch
 from tq1gen.spec.base import Spec
 from tq1gen.tune import candidates, mmq

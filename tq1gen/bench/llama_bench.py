@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tq1gen.bench.outcome import Failed
 from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
+from tq1gen.runner.not_timed import Failed
 
 PROGRAM = "llama-bench"
 

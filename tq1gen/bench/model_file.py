@@ -14,10 +14,10 @@ import gguf
 import numpy as np
 from gguf import MODEL_TENSOR as TENSOR
 
-from tq1gen.bench.ggml import WeightType
-from tq1gen.bench.ops import Experts, Op
-from tq1gen.bench.pool import MATRIX_SCALE, Pool
 from tq1gen.bench.suite import ModelShape
+from tq1gen.runner.ggml import WeightType
+from tq1gen.runner.ops import Experts, Op
+from tq1gen.runner.pool import MATRIX_SCALE, Pool
 
 # Random attention averages over the tokens, so layer by layer they would all come to look alike and go to the same
 # few experts. An embedding far larger than what the layers add keeps them apart.

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tq1gen.bench.ops import Op, parse_ops
 from tq1gen.bench.suite import ModelShape, Suite
 from tq1gen.build.folder import PATHS
 from tq1gen.errors import InputError
+from tq1gen.runner.ops import Op, parse_ops
 from tq1gen.spec import Format, Selection, select
 from tq1gen.spec.catalog import shipped
 

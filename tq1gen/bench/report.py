@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
-from tq1gen.bench.outcome import Failed, NotTimed
 from tq1gen.bench.plan import BASELINE, Contender
+from tq1gen.runner.not_timed import Failed, NotTimed
 
 OP = "op"
 MODEL = "model"

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from tq1gen.bench.device import Description, Device
 from tq1gen.bench.llama_bench import PROGRAM, LlamaBench
 from tq1gen.bench.model_cache import ModelCache
 from tq1gen.bench.model_file import EMBEDDING_SCALE, ModelFile, products
-from tq1gen.bench.outcome import Failed, NotTimed, Skipped
 from tq1gen.bench.plan import BASELINE, Contender, Plan
-from tq1gen.bench.pool import MATRIX_SCALE
 from tq1gen.bench.report import MODEL, OP, Case, Report
 from tq1gen.bench.suite import ModelShape
-from tq1gen.bench.worker import Worker
 from tq1gen.build.folder import PATHS, BuildFolder
 from tq1gen.errors import InputError
+from tq1gen.runner.device import Description, Device
+from tq1gen.runner.not_timed import Failed, NotTimed, Skipped
+from tq1gen.runner.pool import MATRIX_SCALE
+from tq1gen.runner.worker import Worker
 
 _MODEL_HEADROOM_BYTES = 1 << 30  # for the KV cache and the activations
 

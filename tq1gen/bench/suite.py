@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, NonNegativeInt, PositiveInt, model_validator
 
-from tq1gen.bench.ops import parse_ops
 from tq1gen.errors import InputError
 from tq1gen.resources import SPECS
+from tq1gen.runner.ops import parse_ops
 from tq1gen.spec.base import Name, Spec, SpecFault
 from tq1gen.spec.reader import read_spec
 

@@ -51,10 +51,10 @@ def tune(
 
     The checkout is not changed: give the spec to `tq1gen apply --arch`.
     """
-    from tq1gen.bench.outcome import NotTimed
     from tq1gen.build.cmake import Build, BuildFailed, parse_settings
     from tq1gen.build.folder import BuildFolder
     from tq1gen.build.machine import gpu_architectures
+    from tq1gen.runner.not_timed import NotTimed
     from tq1gen.tune.family import dump_arch
     from tq1gen.tune.gpu import tune_here
     from tq1gen.tune.library import needs_building

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tq1gen.bench.device import Device
-from tq1gen.bench.worker import Worker
 from tq1gen.build.folder import PATHS, BuildFolder
 from tq1gen.build.machine import cores
+from tq1gen.runner.device import Device
+from tq1gen.runner.worker import Worker
 from tq1gen.spec import Format, Selection
 from tq1gen.tune import probe
 from tq1gen.tune.family import starting_family

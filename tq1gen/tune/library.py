@@ -3,10 +3,9 @@
 The checkout and the build stay as they are.
 """
 
-import json
 import re
-import shlex
 import shutil
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from tq1gen.build.machine import run_tool
 from tq1gen.build.ptxas import REPORT_OPTION, Kernel, reported_kernels
 from tq1gen.errors import InputError
 from tq1gen.render import Renderer
+from tq1gen.runner.compile_database import CompileCommand, read_compile_database
 from tq1gen.spec import Arch, Format
 from tq1gen.spec.base import Spec
 
@@ -73,17 +73,13 @@ class Compiler:
         self._folder, self._capability, self._format = folder, capability, format
         self._scratch, self._pool = scratch, pool
         self._count = 0
-        database = folder.path / "compile_commands.json"
-        if not database.is_file():
-            raise InputError(f"{database} does not exist. tune needs the folder in which this checkout was built.")
-        entries = json.loads(database.read_text(encoding="utf-8"))
-        self._entries = {Path(entry["file"]).resolve(): entry for entry in entries}
-        if self._sources / "mmq.cu" not in self._entries:
+        self._commands = read_compile_database(folder.path)
+        if self._sources / "mmq.cu" not in self._commands:
             raise InputError(f"{folder.path} is not a CUDA build of {checkout}. Choose another folder with --build.")
 
     @property
     def kernel_files(self) -> list[Path]:
-        return [path for path in self._entries if path.parent == self._sources / "ternary"]
+        return [path for path in self._commands if path.parent == self._sources / "ternary"]
 
     @property
     def has_family_rows(self) -> bool:
@@ -115,31 +111,27 @@ class Compiler:
     def _compile(self, file: Path, copy: Path, has_time: Callable[[], bool]) -> CompiledFile | None:
         if not has_time():
             return None
-        entry, source = self._entries[file], copy / file.relative_to(self._sources)
-        command = self._for_one_target(shlex.split(entry["command"]))
-        command[command.index("-c") + 1] = str(source)
-        command[command.index("-o") + 1] = str(source.with_suffix(".o"))
-        output = _run([*command, REPORT_OPTION], Path(entry["directory"]))
-        return CompiledFile(source.with_suffix(".o"), reported_kernels(output))
+        source = copy / file.relative_to(self._sources)
+        command = self._for_one_target(self._commands[file]).redirected(source, source.with_suffix(".o"))
+        return CompiledFile(command.object_file, reported_kernels(_messages_of(command.run(REPORT_OPTION))))
 
-    def _for_one_target(self, command: Sequence[str]) -> list[str]:
+    def _for_one_target(self, command: CompileCommand) -> CompileCommand:
         """Keeps the target that the driver would load: of this capability, and 90a rather than 90."""
-        targets = {word: match for word in command if (match := _TARGET.match(word))}
+        targets = {word: match for word in command.arguments if (match := _TARGET.match(word))}
         ours = [word for word, match in targets.items() if int(match[1]) * 10 == self._capability]
         kept = [word for word in ours if targets[word][2]] or ours
-        return [word for word in command if word not in targets or word in kept]
+        return command.without(lambda word: word in targets and word not in kept)
 
     def _link(self, objects: Sequence[Path], library: Path) -> Path:
         # The CUDA runtime must be the one that the build has loaded.
-        nvcc = shlex.split(self._entries[self._sources / "mmq.cu"]["command"])[0]
+        nvcc = self._commands[self._sources / "mmq.cu"].compiler
         (library.parent / "libbuild.so").symlink_to(self._folder.device_code())  # nvcc knows a library by its suffix
         options = ["-shared", "--cudart=none", "--no-device-link", "-L.", "-lbuild"]
-        _run([nvcc, *map(str, objects), *options, "-o", library.name], library.parent)
+        _messages_of(run_tool(nvcc, *objects, *options, "-o", library.name, cwd=library.parent))
         return library
 
 
-def _run(command: Sequence[str], folder: Path) -> str:
-    result = run_tool(*command, cwd=folder)
+def _messages_of(result: subprocess.CompletedProcess[str]) -> str:
     if result.returncode:
         raise BuildFailed(result.stdout.strip()[-2000:])
     return result.stdout

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import get_args
 
-from tq1gen.bench.ops import Op
+from tq1gen.runner.ops import Op
 from tq1gen.spec import Arch
 from tq1gen.spec.mmq import MmqRow, MmqTable, MmqTile
 from tq1gen.tune.times import NOISE, Times, ratio

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tq1gen.bench.device import Device
-from tq1gen.bench.op_graph import OpGraphs
-from tq1gen.bench.ops import Op
-from tq1gen.bench.outcome import Failed
-from tq1gen.bench.pool import MATRIX_SCALE
+from tq1gen.runner.device import Device
+from tq1gen.runner.not_timed import Failed
+from tq1gen.runner.op_graph import OpGraphs
+from tq1gen.runner.ops import Op
+from tq1gen.runner.pool import MATRIX_SCALE
 
 # Rounding activations to eight bits leaves errors of about 0.6% of a typical result, and 4% in the worst of millions.
 _TOLERANCE = 0.1

@@ -6,11 +6,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tq1gen.bench.ops import Op
-from tq1gen.bench.outcome import NotTimed
 from tq1gen.build.cmake import BuildFailed
 from tq1gen.build.folder import PATHS
 from tq1gen.build.progress import progress_bar
+from tq1gen.runner.not_timed import NotTimed
+from tq1gen.runner.ops import Op
 from tq1gen.spec import Arch
 from tq1gen.spec.mmq import MmqRow, MmqTable
 from tq1gen.tune import candidates, mmq

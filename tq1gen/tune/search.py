@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tq1gen.bench.ops import Op
+from tq1gen.runner.ops import Op
 from tq1gen.tune import candidates
 from tq1gen.tune.candidates import Tiles
 from tq1gen.tune.times import NOISE, Times, differing, gain

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tq1gen.bench.ops import Op
-from tq1gen.bench.worker import Worker
 from tq1gen.build.folder import BuildFolder
+from tq1gen.runner.ops import Op
+from tq1gen.runner.worker import Worker
 from tq1gen.tune import probe
 from tq1gen.tune.candidates import Tiles
 from tq1gen.tune.times import Times

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from statistics import geometric_mean
 
-from tq1gen.bench.ops import Op
+from tq1gen.runner.ops import Op
 
 Times = Mapping[Op, float]  # microseconds
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import PositiveInt
 
-from tq1gen.bench.ops import Op, parse_ops
 from tq1gen.resources import SPECS
+from tq1gen.runner.ops import Op, parse_ops
 from tq1gen.spec.base import Spec
 from tq1gen.spec.reader import read_spec
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tq1gen.bench.ggml import WeightType
+from tq1gen.runner.ggml import WeightType
 
 # With normed inputs, this keeps the products of every layer near 1 at widths in the thousands.
 MATRIX_SCALE = 0.02

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tq1gen.bench.ops import Experts
+from tq1gen.runner.ops import Experts
 
 
 def expert_rotation(experts: Experts, tokens: int) -> list[NDArray[np.int32]]:

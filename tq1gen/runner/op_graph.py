@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tq1gen.bench import ggml as api
-from tq1gen.bench.ops import Op
-from tq1gen.bench.outcome import Failed, Skipped
-from tq1gen.bench.pool import Pool
-from tq1gen.bench.routing import expert_rotation
+from tq1gen.runner import ggml as api
+from tq1gen.runner.not_timed import Failed, Skipped
+from tq1gen.runner.ops import Op
+from tq1gen.runner.pool import Pool
+from tq1gen.runner.routing import expert_rotation
 
 _MAX_ROTATION_OPS = 4096
 _TENSORS_PER_OP = 4

@@ -14,10 +14,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from tq1gen.bench.device import Device
-from tq1gen.bench.outcome import Failed, NotTimed
 from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
+from tq1gen.runner.device import Device
+from tq1gen.runner.not_timed import Failed, NotTimed
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from tq1gen.bench import ggml as api
-from tq1gen.bench.op_graph import OpGraphs, supports
-from tq1gen.bench.ops import Op
-from tq1gen.bench.outcome import Skipped, Unsupported
-from tq1gen.bench.pool import MATRIX_SCALE, Pool, quantize_pool
 from tq1gen.errors import InputError
+from tq1gen.runner import ggml as api
+from tq1gen.runner.not_timed import Skipped, Unsupported
+from tq1gen.runner.op_graph import OpGraphs, supports
+from tq1gen.runner.ops import Op
+from tq1gen.runner.pool import MATRIX_SCALE, Pool, quantize_pool
 
 _SAMPLES = 7
 _SAMPLE_SECONDS = 0.006  # the wait at the end of a sample takes microseconds
