@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+DEFAULTS = ["tq1_0", "tq2_0", "ptq1_0", "pq2_0"]
 
 
 def tq1gen(folder, *arguments, **environment):
@@ -27,7 +28,7 @@ def test_bare_apply_clones_the_pin_and_is_then_a_no_op(pin, git, tmp_path):
     assert json.loads(tq1gen(tmp_path, "apply", "--json").stdout)["state"] == "applied"
     again = tq1gen(tmp_path, "apply")
     assert (again.returncode, again.stdout.splitlines()[0]) == (0, "llama.cpp: the series is applied and current")
-    assert json.loads(tq1gen(tmp_path, "status", "llama.cpp", "--json").stdout)["formats"] == ["tq1_0", "tq2_0"]
+    assert json.loads(tq1gen(tmp_path, "status", "llama.cpp", "--json").stdout)["formats"] == DEFAULTS
     assert tq1gen(tmp_path, "revert", "llama.cpp").returncode == 0
     assert git(tmp_path / "llama.cpp", "rev-parse", "HEAD") == git(pin, "rev-parse", "HEAD")
     assert [path.name for path in tmp_path.iterdir()] == ["llama.cpp"]

@@ -36,7 +36,7 @@ def test_shipped_specs_are_valid(model, name):
         (Format, "tq1_0", {"wieghts": 256}, "'wieghts' was unexpected"),
         (Format, "tq1_0", {"packing": "base4"}, "is not one of"),
         (Format, "tq1_0", {"name": "tq-1"}, "does not match"),
-        (Arch, "hopper", {"compute_capability": {"min": 900}}, "is not valid"),
+        (Arch, "hopper", {"compute_capability": {"min": 900}}, "'max' is a required property"),
     ],
 )
 def test_mistakes_are_flagged(model, name, change, message):

@@ -4,7 +4,7 @@ import pytest
 
 from tq1gen.errors import InputError
 from tq1gen.resources import SPECS
-from tq1gen.spec import default_archs, load_arch, load_format, load_series, select
+from tq1gen.spec import change_formats, default_archs, load_arch, load_format, load_series, select
 
 FORMAT = """\
 name: tq1_0
@@ -161,3 +161,56 @@ def test_an_architecture_file_adds_or_replaces_by_name(write):
 def test_two_different_specs_with_one_name_are_refused(write):
     with pytest.raises(InputError, match="also named `tq1_0`"):
         select(formats=["tq1_0", write(FORMAT.replace("zero_point: 1", "zero_point: 0"))])
+
+
+def names(selection):
+    return [format.name for format in selection.formats]
+
+
+def test_formats_add_up_and_can_be_dropped(write):
+    mine = write(FORMAT.replace("tq1_0", "mine"))
+    assert names(select()) == ["tq1_0", "tq2_0", "ptq1_0", "pq2_0"]
+    assert change_formats(select(), ["PTQ1_0"]) == select()
+    assert names(change_formats(select(["tq2_0"]), [mine])) == ["tq2_0", "mine"]
+    fewer = change_formats(select(), dropped=["TQ1_0"])
+    assert names(fewer) == ["tq2_0", "ptq1_0", "pq2_0"]
+    assert change_formats(fewer, dropped=["tq1_0"]) == fewer
+    assert change_formats(fewer, ["tq1_0"]) == select()
+
+
+def test_a_format_file_replaces_the_one_of_its_name_until_the_name_is_given(write):
+    replaced = change_formats(select(), [write(FORMAT.replace("zero_point: 1", "zero_point: 0"))])
+    assert (names(replaced), replaced.formats[0].zero_point) == (names(select()), 0)
+    assert change_formats(replaced, ["tq1_0"]) == select()
+
+
+@pytest.mark.parametrize(
+    ("added", "dropped", "error"),
+    [([], ["tq9_0"], "no such format. It has tq1_0"), (["pq2_0"], ["pq2_0"], "only one"), ([], ["tq1_0"], "revert")],
+)
+def test_a_drop_that_makes_no_sense_is_refused(added, dropped, error):
+    with pytest.raises(InputError, match=error):
+        change_formats(select(["tq1_0"]), added, dropped)
+
+
+def test_an_architecture_extends_another_key_by_key(write):
+    hopper = load_arch("hopper")
+    write("{name: base, provenance: a guess, extends: Hopper, prefill: {max_splits: 3}}", "base.yaml")
+    mine = load_arch(write("{name: hopper, provenance: tuned, extends: base.yaml, decode: null}"))
+    prefill = hopper.prefill.model_copy(update={"max_splits": 3})
+    assert mine == hopper.model_copy(update={"provenance": "tuned", "decode": None, "prefill": prefill})
+
+
+@pytest.mark.parametrize(
+    ("keys", "error"),
+    [
+        ("provenance: x\nextends: hoper", r"mine\.yaml:3: .*hoper: no such file.*hopper"),
+        ("provenance: x\nextends: mine.yaml", r"mine\.yaml:3: `extends` leads in a circle"),
+        ("provenance: x\nextends: [hopper]", r"mine\.yaml:3: `extends` is the name"),
+        ("provenance: x\nextends: hopper\nprefill:\n  max_splits: 99", r"mine\.yaml:5: `max_splits`"),
+        ("extends: hopper", "missing key `provenance`"),
+    ],
+)
+def test_a_wrong_extension_is_refused_with_its_line(write, keys, error):
+    with pytest.raises(InputError, match=error):
+        load_arch(write(f"name: mine\n{keys}\n"))

@@ -2,7 +2,7 @@
 
 import statistics
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 
 from tq1gen.bench.plan import BASELINE, Contender
@@ -53,7 +53,7 @@ class Report:
     baseline_commit: str | None
     reference: str
     contenders: tuple[Contender, ...]
-    date: str = field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
+    date: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     complete: bool = False
     timings: dict[Case, dict[Contender, Timing]] = field(default_factory=dict)
 

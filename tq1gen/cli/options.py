@@ -10,6 +10,10 @@ Formats = Annotated[
     list[str] | None,
     typer.Option("--format", metavar="NAME|FILE", help="A block format, shipped or your own. Can repeat."),
 ]
+DroppedFormats = Annotated[
+    list[str] | None,
+    typer.Option("--drop-format", metavar="NAME", help="Take a format out of the series. Can repeat."),
+]
 Archs = Annotated[
     list[str] | None,
     typer.Option("--arch", metavar="NAME|FILE", help="A GPU family's tiles, shipped or your own. Can repeat."),

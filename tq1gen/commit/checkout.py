@@ -14,7 +14,7 @@ from tq1gen.commit.seals import seal
 from tq1gen.commit.worktree import move_head, recover, was_interrupted
 from tq1gen.edit import Change, make_changes
 from tq1gen.errors import InputError
-from tq1gen.spec import Selection, load_series, select
+from tq1gen.spec import Selection, change_formats, load_series, select
 
 State = Literal["generated", "applied", "replaced", "reverted", "current", "outdated", "unpatched", "interrupted"]
 
@@ -41,10 +41,11 @@ class Checkout:
         archs: Sequence[str] = (),
         backends: Sequence[str] = (),
         dropped_archs: Sequence[str] = (),
+        dropped_formats: Sequence[str] = (),
     ) -> Selection:
         """The given options, over those that the applied series has recorded."""
         recorded = parse_record(self._files[RECORD_PATH]) if RECORD_PATH in self._files else None
-        return select(formats, archs, backends, recorded, dropped_archs)
+        return change_formats(select((), archs, backends, recorded, dropped_archs), formats, dropped_formats)
 
     def generate(self, selection: Selection, folder: Path) -> Report:
         base = self._without(self._applied())

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from gguf import GGMLQuantizationType
 
@@ -11,9 +10,6 @@ from tq1gen.inspect.placement import Placement
 from tq1gen.inspect.upstream import Upstream
 from tq1gen.spec import Format
 from tq1gen.spec.catalog import shipped
-
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ def diagnose(
     ]
 
 
-def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def group_by[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -3,7 +3,7 @@
 from tq1gen.spec.arch import Arch
 from tq1gen.spec.catalog import DEFAULT_FORMATS, load_arch, load_format, load_series
 from tq1gen.spec.format import Format, Run
-from tq1gen.spec.selection import Selection, default_archs, select
+from tq1gen.spec.selection import Selection, change_formats, default_archs, select
 from tq1gen.spec.series import Series
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Run",
     "Selection",
     "Series",
+    "change_formats",
     "default_archs",
     "load_arch",
     "load_format",

@@ -1,8 +1,8 @@
 """YAML to a spec model, with errors that name the file and the line."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -15,7 +15,8 @@ MAX_BYTES = 1_000_000
 MAX_NODES = 10_000
 MAX_DEPTH = 20
 
-S = TypeVar("S", bound=Spec)
+# Turns the keys of a file into those of its model. It may raise a SpecFault.
+type Expand = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class _Loader(yaml.SafeLoader):
@@ -68,16 +69,16 @@ def _refuse_duplicate_keys(node: yaml.Node) -> None:
             seen.add(key.value)
 
 
-def read_spec(model: type[S], path: Path) -> S:
+def read_spec[S: Spec](model: type[S], path: Path, expand: Expand | None = None) -> S:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    return parse_spec(model, data, str(path))
+    return parse_spec(model, data, str(path), expand)
 
 
-def parse_spec(model: type[S], data: bytes, origin: str) -> S:
+def parse_spec[S: Spec](model: type[S], data: bytes, origin: str, expand: Expand | None = None) -> S:
     if len(data) > MAX_BYTES:
         raise InputError(f"{origin}:1: larger than 1 MB, so it is not a spec")
     try:
@@ -85,7 +86,8 @@ def parse_spec(model: type[S], data: bytes, origin: str) -> S:
         root = loader.get_single_node()
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{origin}:1: a spec is a YAML mapping, with one `key: value` a line")
-        spec = model.model_validate(loader.construct_document(root))
+        keys = loader.construct_document(root)
+        spec = model.model_validate(expand(keys) if expand else keys)
         spec.check_usable()
         return spec
     except SpecFault as fault:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic.json_schema import GenerateJsonSchema
@@ -16,8 +16,22 @@ def schema_files() -> dict[str, str]:
     files = {}
     for model in (Format, Arch):
         schema = {"$schema": GenerateJsonSchema.schema_dialect, **model.model_json_schema()}
+        if model is Arch:
+            _allow_extending(schema)
         files[f"{model.__name__.lower()}.json"] = json.dumps(schema, indent=2) + "\n"
     return files
+
+
+def _allow_extending(schema: dict[str, Any]) -> None:
+    """`extends` is resolved before the model sees the keys. With it, a section may lack the keys that it inherits."""
+    required = {}
+    for key, value in schema["properties"].items():
+        for reference in (choice["$ref"] for choice in value.get("anyOf", ()) if "$ref" in choice):
+            section = schema["$defs"][reference.rpartition("/")[2]]
+            required[key] = {"required": section.pop("required", [])}
+    description = "The name of a shipped architecture, or the path of a file, that gives the keys left out here."
+    schema["properties"]["extends"] = {"type": "string", "description": description}
+    schema.update({"if": {"not": {"required": ["extends"]}}, "then": {"properties": required}})
 
 
 def write_schemas(folder: Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]) -> None:

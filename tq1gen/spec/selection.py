@@ -1,17 +1,14 @@
 """Which specs a series is made from: the user's options over the recorded ones over the defaults."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
 
 from tq1gen.errors import InputError
 from tq1gen.spec.arch import Arch
 from tq1gen.spec.catalog import DEFAULT_BACKEND, DEFAULT_FORMATS, load, load_arch, load_series, shipped
 from tq1gen.spec.families import in_precedence, refuse_clashes
 from tq1gen.spec.format import Format
-
-Named = TypeVar("Named", Format, Arch)
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ def select(
     recorded: Selection | None = None,
     dropped_archs: Sequence[str] = (),
 ) -> Selection:
-    """Given formats replace the earlier ones; architectures and backends add to them."""
+    """Exactly these formats, if any are given. Architectures and backends add to the earlier ones."""
     own = {arch.name: arch for arch in (recorded.archs if recorded else ()) if not is_shipped(arch)}
     for name in dict.fromkeys(map(str.lower, dropped_archs)):
         if not own.pop(name, None):
@@ -65,6 +62,23 @@ def select(
     )
 
 
+def change_formats(selection: Selection, added: Sequence[str] = (), dropped: Sequence[str] = ()) -> Selection:
+    """An added spec replaces one of the same name. Dropping a shipped format twice is the same as dropping it once."""
+    new = {format.name: format for format in _load_each(Format, added)}
+    formats = {format.name: format for format in selection.formats} | new
+    for name in dict.fromkeys(map(str.lower, dropped)):
+        if name in new:
+            raise InputError(f"--drop-format {name}: another option adds that format. Give only one of them.")
+        if not formats.pop(name, None) and name not in shipped(Format):
+            present = ", ".join(format.name for format in selection.formats)
+            raise InputError(f"--drop-format {name}: the series has no such format. It has {present}.")
+    if not formats:
+        raise InputError("--drop-format would leave no format. To take the series out, run `tq1gen revert`.")
+    # A default format that was dropped comes back to its place, so that the series is the same as before.
+    names = [name for name in DEFAULT_FORMATS if name in formats] if new else []
+    return replace(selection, formats=tuple(formats[name] for name in dict.fromkeys([*names, *formats])))
+
+
 def override(archs: Sequence[Arch], replacements: Sequence[Arch]) -> tuple[Arch, ...]:
     by_name = {arch.name: arch for arch in (*archs, *replacements)}
     return tuple(by_name[name] for name in sorted(by_name))
@@ -75,7 +89,7 @@ def is_shipped(spec: Format | Arch) -> bool:
     return spec.name in shipped(type(spec)) and load(type(spec), spec.name) == spec
 
 
-def _load_each(model: type[Named], names_or_paths: Sequence[str]) -> tuple[Named, ...]:
+def _load_each[Named: (Format, Arch)](model: type[Named], names_or_paths: Sequence[str]) -> tuple[Named, ...]:
     specs: dict[str, Named] = {}
     for name_or_path in names_or_paths:
         spec = load(model, name_or_path)

@@ -69,7 +69,7 @@ class Patch(Spec):
     edits: tuple[Edit, ...] = ()
 
 
-class Backend(Spec):
+class SeriesFile(Spec):
     """A series as its file gives it, with the patches by name."""
 
     name: Name

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from tq1gen.build import oneapi
 from tq1gen.build.backend import CUDA, SYCL, Backend
@@ -20,9 +19,6 @@ from tq1gen.verify.logs import Logs, Run
 from tq1gen.verify.outcome import NotRun
 
 CUDA_SOURCES = CUDA.sources
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -85,7 +81,7 @@ class Subject:
         return self.logs.record(label, result)
 
 
-def concurrently(work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int = 8) -> list[Result]:
+def concurrently[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int = 8) -> list[Result]:
     """Each process on a GPU takes some 500 MB of it, which is what limits their number."""
     with ThreadPoolExecutor(min(at_once, cores())) as pool:
         return list(pool.map(work, jobs))

@@ -34,6 +34,7 @@ def generate(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the patch files.")],
     checkout: OptionalCheckout = None,
     formats: options.Formats = None,
+    dropped_formats: options.DroppedFormats = None,
     archs: options.Archs = None,
     dropped_archs: options.DroppedArchs = None,
     backends: options.Backends = None,
@@ -47,12 +48,13 @@ def generate(
     if checkout is None:
         select(*choices)  # a bad spec is reported before the download
     tree = Checkout(checkout or pinned_tree())
-    _show(tree.generate(tree.select(*choices, dropped_archs or ()), output), output, as_json)
+    _show(tree.generate(tree.select(*choices, dropped_archs or (), dropped_formats or ()), output), output, as_json)
 
 
 def apply(
     checkout: OptionalCheckout = None,
     formats: options.Formats = None,
+    dropped_formats: options.DroppedFormats = None,
     archs: options.Archs = None,
     dropped_archs: options.DroppedArchs = None,
     backends: options.Backends = None,
@@ -72,7 +74,7 @@ def apply(
             select(*choices)  # a bad spec is reported before the download
             clone_pin(checkout)
     tree = Checkout(checkout)
-    _show(tree.apply(tree.select(*choices, dropped_archs or ())), checkout, as_json)
+    _show(tree.apply(tree.select(*choices, dropped_archs or (), dropped_formats or ())), checkout, as_json)
 
 
 def status(checkout: options.Checkout, as_json: options.Json = False) -> None:
