@@ -4,13 +4,17 @@ import os
 import random
 import subprocess
 
+import gguf
+import numpy as np
 import pytest
 
-from tq1gen.plan import plan_decoder
+from tq1gen.codec.blocks import Unpacked, pack, unpack
+from tq1gen.codec.plan import plan_decoder
 from tq1gen.render import Renderer
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import Format, load_format
 from tq1gen.spec.catalog import shipped
+from tq1gen.spec.packing import PACKINGS
 
 # One weight at a time, from a table that owes nothing to the planner.
 REFERENCE = """
@@ -22,11 +26,16 @@ static void dequantize(const packed * b, float * y, int count) {{
     memcpy(&d, b->bytes + {scale_offset}, 2);
     for (int i = 0; i < count; i++) {{
         uint8_t q = b->bytes[places[i][0]];
-        for (int n = 0; n < places[i][1]; n++) q = {base3} ? q * 3 : q >> 2;
-        y[i] = (({base3} ? q * 3 >> 8 : q & 3) - {zero_point}) * GGML_FP16_TO_FP32(d);
+        for (int n = 0; n < places[i][1]; n++) q = {advance};
+        y[i] = (({code}) - {zero_point}) * GGML_FP16_TO_FP32(d);
     }}
 }}
 """
+ARITHMETIC = {
+    "base3": {"advance": "q * 3", "code": "q * 3 >> 8"},
+    "bits2": {"advance": "q >> 2", "code": "q & 3"},
+    "bits1": {"advance": "q >> 1", "code": "q & 1 ? 2 : 0"},
+}
 
 
 def geometry(packing, shapes, *, scale_first=False, zero_point=1, memory_order=None):
@@ -43,7 +52,7 @@ def geometry(packing, shapes, *, scale_first=False, zero_point=1, memory_order=N
 
 def random_geometry(seed):
     rng = random.Random(seed)
-    packing, most_digits = rng.choice([("base3", 5), ("bits2", 4)])
+    packing, most_digits = [("base3", 5), ("bits2", 4), ("bits1", 8)][seed % 3]
     while True:
         left, shapes = rng.choice([32, 64, 96, 128, 128, 160, 256, 256, 512]), []
         while left:
@@ -76,8 +85,10 @@ def yielded(loads):
 
 COMPILED = [
     geometry("base3", [(8, 5, 2), (4, 4, 1)], scale_first=True),
+    geometry("base3", [(16, 5, 1), (8, 5, 1), (2, 4, 1)]),
     geometry("bits2", [(8, 4, 2), (1, 4, 8)]),
-    *map(random_geometry, range(int(os.environ.get("TQ1GEN_GEOMETRIES", "10")))),
+    geometry("bits1", [(16, 8, 1), (1, 8, 4), (2, 8, 1), (1, 4, 4)]),
+    *map(random_geometry, range(int(os.environ.get("TQ1GEN_GEOMETRIES", "9")))),
 ]
 
 
@@ -88,6 +99,8 @@ COMPILED = [
         ("tq2_0", "word word word word", "word word word word"),
         ("ptq1_0", "word halves halves halves", "permuted tail"),
         ("pq2_0", "byte " * 8, "word word"),
+        ("q2_0", "byte " * 4, "word"),
+        ("q1_0", "nibble " * 8, "word"),
     ],
 )
 def test_a_shipped_format_gets_the_cheap_loads(name, ordered, permuted):
@@ -113,10 +126,11 @@ def test_the_compiled_geometries_use_every_load_of_each_packing():
         for block_format in COMPILED
         for load in (*plan_decoder(block_format).ordered, *plan_decoder(block_format).permuted)
     }
-    common = {(packing, kind) for packing in ("base3", "bits2") for kind in ("word", "halves", "byte", "scattered")}
-    assert used == common | {("base3", "permuted"), ("base3", "tail")}
+    common = {(packing, kind) for packing in PACKINGS for kind in ("word", "halves", "byte", "scattered")}
+    assert used == common | {("base3", "permuted"), ("base3", "tail"), ("bits1", "nibble")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block_format", COMPILED)
 def test_the_generated_decoders_equal_a_plain_reference(block_format, pin, tmp_path):
     for template, name in [("cuda/formats.cuh.j2", "formats.cuh"), ("cuda/packing.cuh", "packing.cuh")]:
@@ -125,7 +139,7 @@ def test_the_generated_decoders_equal_a_plain_reference(block_format, pin, tmp_p
         size=block_format.block_bytes,
         scale_offset=block_format.scale_offset,
         zero_point=block_format.zero_point,
-        base3=int(block_format.packing == "base3"),
+        **ARITHMETIC[block_format.packing],
         places=", ".join(f"{{{byte}, {digit}}}" for byte, digit in places_of(block_format)),
     )
     (tmp_path / "reference.h").write_text(reference)
@@ -136,6 +150,39 @@ def test_the_generated_decoders_equal_a_plain_reference(block_format, pin, tmp_p
 
     result = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_numpy_unpacks_as_the_manual_says_and_packs_it_back(seed):
+    block_format = random_geometry(seed)
+    blocks = np.random.default_rng(seed).integers(0, 256, (300, block_format.block_bytes), np.uint8)
+    offsets, digits = np.array(places_of(block_format)).T
+    q = blocks[:, offsets].astype(int)
+    codes = {"base3": q * 3**digits % 256 * 3 >> 8, "bits2": q >> 2 * digits & 3, "bits1": 2 * (q >> digits & 1)}
+    values, scales = unpack(block_format, blocks)
+    assert np.array_equal(values, codes[block_format.packing] - block_format.zero_point)
+    assert scales.tobytes() == blocks[:, block_format.scale_offset :][:, :2].tobytes()
+
+    again = unpack(block_format, pack(block_format, values, scales))
+    assert np.array_equal(again.values, values)
+    assert again.scales.tobytes() == scales.tobytes()
+
+
+@pytest.mark.parametrize("name", ["ptq1_0", "pq2_0", "q2_0", "q1_0"])
+def test_numpy_reads_and_writes_the_example_of_a_spec(name):
+    block_format = load_format(name)
+    [example] = block_format.examples
+    unpacked = unpack(block_format, np.frombuffer(example.data, np.uint8)[None])
+    assert tuple(unpacked.weights()[0]) == example.weights
+    assert pack(block_format, *unpacked).tobytes() == example.data
+
+
+@pytest.mark.parametrize("name", ["tq1_0", "tq2_0"])
+def test_numpy_packs_as_the_gguf_package_does(name):
+    values = np.random.default_rng(0).integers(-1, 2, (50, 256), np.int8)
+    scales = np.linspace(0.01, 3, 50, dtype=np.float16)
+    expected = gguf.quantize(Unpacked(values, scales).weights(), gguf.GGMLQuantizationType[name.upper()])
+    assert np.array_equal(pack(load_format(name), values, scales), expected)
 
 
 def test_only_a_decoder_with_many_loads_is_given_more_registers():

@@ -9,8 +9,8 @@ from typing import Any
 import clang_format
 import jinja2
 
+from tq1gen.codec.plan import plan_decoder
 from tq1gen.errors import InputError
-from tq1gen.plan import plan_decoder
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import Arch, Format
 

@@ -15,9 +15,10 @@ from tq1gen.resources import TEMPLATES
 from tq1gen.spec import select
 
 HERE = Path(__file__).parent
-SPECS = ["ptq1_0", "pq2_0", str(HERE / "t160.yaml"), str(HERE / "t64.yaml")]
+SPECS = ["ptq1_0", "pq2_0", *(str(HERE / f"{name}.yaml") for name in ("t160", "t64", "b96"))]
 FORMATS = select(SPECS).formats
-ROW = 1280  # whole blocks of each
+pytestmark = pytest.mark.slow
+ROW = 3840  # whole blocks of each
 each_format = pytest.mark.parametrize("block_format", FORMATS, ids=lambda block_format: block_format.name)
 
 
@@ -77,8 +78,9 @@ def test_the_quantizer_writes_the_literal_base_3_block(ggml):
 
 
 @each_format
-def test_ternary_weights_survive_quantization(ggml, block_format):
-    digits = np.random.default_rng(0).integers(-1, 2, (ROW // block_format.weights, block_format.weights))
+def test_the_formats_own_values_survive_quantization(ggml, block_format):
+    values = [value for value in block_format.values if abs(value) <= 1]
+    digits = np.random.default_rng(0).choice(values, (ROW // block_format.weights, block_format.weights))
     weights = (digits * np.arange(len(digits))[:, None] / 8).astype(np.float32).ravel()  # the first block is all zero
     data = quantize(ggml, block_format.type_id, weights)
     assert np.array_equal(dequantize(ggml, block_format.name, data, ROW), weights)

@@ -1,13 +1,12 @@
-"""The geometry of a block of ternary weights."""
+"""The geometry of a block of ternary or 1-bit weights."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 
 from tq1gen.spec.base import Identifier, Name, Spec, SpecFault
+from tq1gen.spec.packing import PACKINGS, Packing, PackingName
 
-DIGITS_PER_BYTE = {"base3": 5, "bits2": 4}
-MAX_DIGIT = {"base3": 2, "bits2": 3}
 SCALE_BYTES = 2
 MAX_WEIGHTS = 1024
 # Of a new type's numbers. LLAMA_FTYPE_GUESSED is this bit, and several backends keep arrays with an entry for each id.
@@ -72,7 +71,7 @@ class Example(Spec):
 class Format(Spec):
     name: Name
     weights: Annotated[int, Field(ge=1, le=MAX_WEIGHTS)]
-    packing: Literal["base3", "bits2"]
+    packing: PackingName
     zero_point: Annotated[int, Field(ge=0, le=3)]
     fields: tuple[BlockField, ...]
     runs: tuple[Run, ...]
@@ -93,8 +92,13 @@ class Format(Spec):
         return self.type_id if self.file_type is None else self.file_type
 
     @property
-    def max_digit(self) -> int:
-        return MAX_DIGIT[self.packing]
+    def byte_packing(self) -> Packing:
+        return PACKINGS[self.packing]
+
+    @property
+    def values(self) -> tuple[int, ...]:
+        """The multiple of the scale that each digit stands for."""
+        return tuple(code - self.zero_point for code in self.byte_packing.codes)
 
     @property
     def block_bytes(self) -> int:
@@ -156,7 +160,7 @@ class Format(Spec):
         for index, run in enumerate(self.runs):
             if run.field not in sizes:
                 raise SpecFault(f"there is no field of bytes named `{run.field}`", "runs", index)
-            if run.digits > (limit := DIGITS_PER_BYTE[self.packing]):
+            if run.digits > (limit := self.byte_packing.digits_per_byte):
                 raise SpecFault(f"{run.digits} digits, but a {self.packing} byte holds at most {limit}", "runs", index)
             end = run.offset + run.bytes * run.repeat
             if end > sizes[run.field]:

@@ -63,6 +63,6 @@ def _path(original: Path, format: Format, folder: Path) -> Path:
 def _obstacle(format: Format) -> str | None:
     if _WEIGHTS_FOR_A_SCALE % format.weights:
         return f"the models have a scale for each {_WEIGHTS_FOR_A_SCALE} weights, and it has one for {format.weights}"
-    if not 0 < format.zero_point < format.max_digit:
-        return f"with a zero point of {format.zero_point} it cannot hold both -1 and 1"
+    if lacking := sorted({-1, 0, 1} - set(format.values)):
+        return f"they are ternary, and it cannot hold {' or '.join(map(str, lacking))}"
     return None

@@ -7,9 +7,11 @@ which is the shape that dp4a, the MMQ tiles and int8 MMA fragments all take.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from tq1gen.codec.layout import Place, Span, places_of, spans_of
 from tq1gen.spec import Format
+from tq1gen.spec.packing import DigitOrder
 
 LANES = 4
 WORD_BYTES = 4
@@ -17,52 +19,6 @@ GROUP = LANES * WORD_BYTES
 _FEW_LOADS = 4
 _FEW_ORDERED_LOADS = 8
 _LONGEST_RUN = 32
-
-# What each packing's `permuted_digits` in templates/cuda/packing.cuh returns for the four bytes of a word:
-# one (byte, digit) for each byte of each output word. A packing with no entry has no cheaper order.
-# Its `tail_digits` returns the first two of these words, and the last with two other digits in its upper half.
-PERMUTED_ORDERS = {
-    "base3": (
-        ((0, 2), (0, 0), (1, 2), (1, 0)),
-        ((0, 3), (0, 1), (1, 3), (1, 1)),
-        ((2, 2), (2, 0), (3, 2), (3, 0)),
-        ((2, 3), (2, 1), (3, 3), (3, 1)),
-        ((0, 4), (1, 4), (2, 4), (3, 4)),
-    )
-}
-
-Order = Sequence[Sequence[tuple[int, int]]]
-
-
-class Place(NamedTuple):
-    """Where a weight is stored: a byte of the block, and a digit of that byte."""
-
-    byte: int
-    digit: int
-
-
-@dataclass(frozen=True)
-class Span:
-    """`repeat` runs that hold weights `first` to `end` - 1, starting at byte `offset` of the block."""
-
-    first: int
-    offset: int
-    bytes: int
-    digits: int
-    repeat: int
-
-    @property
-    def run_weights(self) -> int:
-        return self.bytes * self.digits
-
-    @property
-    def end(self) -> int:
-        return self.first + self.run_weights * self.repeat
-
-    def place(self, weight: int) -> Place:
-        run, within = divmod(weight - self.first, self.run_weights)
-        return Place(self.offset + run * self.bytes + within % self.bytes, within // self.bytes)
-
 
 Group = tuple[Place, ...]  # the 16 digits of one output word: four for each lane
 
@@ -76,10 +32,11 @@ class Load:
     tail:      each lane loads its own two of 8 adjacent bytes, and fills their last word from some other byte.
     halves:    each half of a word is one digit of two adjacent bytes.
     byte:      each lane loads its own one of 4 adjacent bytes, and takes four digits from it.
+    nibble:    all lanes load the same 2 bytes of eight digits, and each takes its own four digits.
     scattered: no pattern fits, so each digit is loaded alone.
     """
 
-    kind: Literal["word", "permuted", "tail", "halves", "byte", "scattered"]
+    kind: Literal["word", "permuted", "tail", "halves", "byte", "nibble", "scattered"]
     groups: tuple[Group, ...]
     outputs: tuple[int, ...] = ()
 
@@ -119,10 +76,9 @@ def _any_scattered(loads: Sequence[Load]) -> bool:
 
 
 def plan_decoder(block_format: Format) -> DecodePlan:
-    spans = _spans(block_format)
-    places = [span.place(weight) for span in spans for weight in range(span.first, span.end)]
+    places = places_of(block_format)
     ordered = _numbered(_ordered_loads(places), places)
-    order = PERMUTED_ORDERS.get(block_format.packing, ())
+    order = block_format.byte_packing.permuted_order
     permuted = _numbered(_permuted_loads(places, order), _in_long_runs(places) if order else places)
     positions = {
         place: output * GROUP + slot
@@ -130,15 +86,7 @@ def plan_decoder(block_format: Format) -> DecodePlan:
         for output, group in zip(load.outputs, load.groups, strict=True)
         for slot, place in enumerate(group)
     }
-    return DecodePlan(spans, ordered, permuted, tuple(positions[place] for place in places))
-
-
-def _spans(block_format: Format) -> tuple[Span, ...]:
-    spans: list[Span] = []
-    for run in block_format.runs:
-        offset = block_format.field_offset(run.field) + run.offset
-        spans.append(Span(spans[-1].end if spans else 0, offset, run.bytes, run.digits, run.repeat))
-    return tuple(spans)
+    return DecodePlan(spans_of(block_format), ordered, permuted, tuple(positions[place] for place in places))
 
 
 def _in_long_runs(places: Sequence[Place]) -> list[Place]:
@@ -178,6 +126,10 @@ def _byte_by_byte(offset: int) -> Group:
     return _group(offset, 1, [(0, digit) for digit in range(WORD_BYTES)])
 
 
+def _nibble_by_nibble(offset: int) -> Group:
+    return tuple(Place(offset + byte, digit) for byte in range(2) for digit in range(GROUP // 2))
+
+
 def _groups_of(places: Sequence[Place]) -> list[Group]:
     return [tuple(places[first : first + GROUP]) for first in range(0, len(places), GROUP)]
 
@@ -191,6 +143,8 @@ def _ordered_loads(places: Sequence[Place]) -> Iterator[Load]:
             words[offset].append(group)
         elif group == _byte_by_byte(offset):
             yield Load("byte", (group,))
+        elif offset % 2 == 0 and group == _nibble_by_nibble(offset):
+            yield Load("nibble", (group,))
         elif all(low.byte % 2 == 0 and high == (low.byte + 1, low.digit) for low, high in halves):
             yield Load("halves", (group,))
         else:
@@ -198,7 +152,7 @@ def _ordered_loads(places: Sequence[Place]) -> Iterator[Load]:
     yield from (Load("word", tuple(groups)) for groups in words.values())
 
 
-def _permuted_loads(places: Sequence[Place], order: Order) -> Iterator[Load]:
+def _permuted_loads(places: Sequence[Place], order: DigitOrder) -> Iterator[Load]:
     """Takes the cheapest loads first, wherever their digits are still free. The order of the weights plays no part."""
     free = set(places)
     offsets = sorted({place.byte for place in places})
@@ -223,13 +177,16 @@ def _permuted_loads(places: Sequence[Place], order: Order) -> Iterator[Load]:
         for offset in even_offsets:
             if take(*(groups := _tail(offset, order, free))):
                 yield Load("tail", tuple(groups))
+    for offset in even_offsets:
+        if take(group := _nibble_by_nibble(offset)):
+            yield Load("nibble", (group,))
     for offset in offsets:
         if take(group := _byte_by_byte(offset)):
             yield Load("byte", (group,))
     yield from (Load("scattered", (group,)) for group in _groups_of(sorted(free)))
 
 
-def _tail(offset: int, order: Order, free: set[Place]) -> list[Group]:
+def _tail(offset: int, order: DigitOrder, free: set[Place]) -> list[Group]:
     """The words of a `tail` load. The last is short if too few other bytes have two free digits."""
     others = sorted(place for place in free if not offset <= place.byte < offset + 2 * LANES)
     pairs = [
