@@ -1,4 +1,4 @@
-# What `tq1gen inspect` knows of the pinned llama.cpp. tests/test_inspect_upstream.py compares it with the source.
+# What `inspect` and `convert` know of the pinned llama.cpp. tests/test_inspect_upstream.py compares it with the source.
 
 # Types that releases of the gguf package lack, or give another size.
 types:
@@ -10,6 +10,11 @@ types:
 fork_types:
   - {name: PQ2_0, id: 142, weights: 128, bytes: 34, fork: "PrismML's fork"}
   - {name: PTQ1_0, id: 143, weights: 128, bytes: 28, fork: "PrismML's fork"}
+  - {name: I2_S, id: 36, weights: 128, bytes: 32, trailer: 32, fork: "bitnet.cpp", read_as: i2_s}
+
+# Other layouts under an id that llama.cpp uses. Only the tensors' offsets tell them apart.
+older_layouts:
+  - {name: older Q2_0, id: 42, weights: 128, bytes: 34, fork: "PrismML's earlier fork", read_as: pq2_0}
 
 # The weight types that ggml_backend_cuda_device_supports_op accepts.
 cuda:
@@ -26,6 +31,10 @@ input_tensors: [token_embd, position_embd, token_types, value_embd, per_layer_to
 lookup_tensors: [blk.%d.attn_compressor_ape, blk.%d.indexer_compressor_ape, blk.%d.ffn_gate_tid2eid,
                  blk.%d.ffn_exp_embd, blk.%d.nextn.embed_tokens, dec.blk.%d.attn_rel_b, enc.blk.%d.attn_rel_b,
                  markov_w1, selector_predecessor, selector_successor]
+
+# Matrices whose product llama.cpp multiplies by an F32 tensor of that name plus `.scale`, in any architecture.
+scaled_tensors: [blk.%d.attn_q, blk.%d.attn_k, blk.%d.attn_v, blk.%d.attn_qkv, blk.%d.attn_output, blk.%d.ffn_gate,
+                 blk.%d.ffn_up, blk.%d.ffn_down, output]
 
 # Architectures that get their logits from the input embedding itself, where the others load a copy of it.
 multiply_by_input_embedding: [bitnet]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tq1gen.cli import bench, build, inspect, patching, tune, verify
+from tq1gen.cli import bench, build, convert, inspect, patching, tune, verify
 from tq1gen.errors import describe_failure
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +20,7 @@ app.command()(verify.verify)
 app.command()(bench.bench)
 app.command()(tune.tune)
 app.command()(inspect.inspect)
+app.command()(convert.convert)
 
 
 def _print_version(wanted: bool) -> None:

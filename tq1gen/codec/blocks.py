@@ -26,7 +26,7 @@ class Unpacked(NamedTuple):
     scales: NDArray[np.float16]
 
     def weights(self) -> NDArray[np.float32]:
-        return self.values * self.scales.astype(np.float32)[:, None]
+        return self.values.astype(np.float32) * self.scales.astype(np.float32)[:, None]
 
 
 def unpack(block_format: Format, blocks: Bytes) -> Unpacked:

@@ -11,18 +11,21 @@ from tq1gen.spec import Format
 
 def block_types(upstream: Upstream, formats: Sequence[Format]) -> dict[int, BlockType]:
     """Forks reuse ids, so the `type_id` of a chosen format overrides what is otherwise known of that id."""
+    chosen = [type_of(format, upstream) for format in formats]
+    return _types_without_specs(upstream) | {block.id: block for block in chosen}
+
+
+def _types_without_specs(upstream: Upstream) -> dict[int, BlockType]:
     types = {
         int(member): BlockType(name=member.name, id=int(member), weights=weights, bytes=size)
         for member, (weights, size) in gguf.GGML_QUANT_SIZES.items()
     }
-    types |= {block.id: block for block in (*upstream.types, *upstream.fork_types)}
-    by_name = {block.name: block for block in types.values()}
-    chosen = [_type_of(format, by_name.get(format.name.upper())) for format in formats]
-    return types | {block.id: block for block in chosen}
+    return types | {block.id: block for block in (*upstream.types, *upstream.fork_types)}
 
 
-def _type_of(format: Format, namesake: BlockType | None) -> BlockType:
+def type_of(format: Format, upstream: Upstream) -> BlockType:
     name = format.name.upper()
+    namesake = next((block for block in _types_without_specs(upstream).values() if block.name == name), None)
     if namesake and format.type_id in (None, namesake.id):
         if (format.weights, format.block_bytes) != (namesake.weights, namesake.bytes):
             raise InputError(

@@ -46,6 +46,7 @@ class TensorEntry:
     shape: tuple[int, ...]  # innermost first, as in ggml
     type_id: int
     offset: int  # from the start of the data
+    name_at: slice  # the bytes of the file that hold the name
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Header:
     alignment: int
     data_start: int
     file_bytes: int
+    metadata_at: slice  # the bytes of the file that hold all keys and values
+    values_at: dict[str, slice]  # those that hold each value, after its type
 
 
 def read_header(path: Path) -> Header:
@@ -87,17 +90,23 @@ class _Parser:
         self._check_version()
         tensor_count, key_count = self._integer(_UINT64), self._integer(_UINT64)
         metadata: dict[str, Value] = {}
+        values_at: dict[str, slice] = {}
+        metadata_start = self._position
         for _ in range(key_count):
             key = self._name()
             if key in metadata:
                 raise self._damaged(f"the key `{key}` is there twice")
-            metadata[key] = self._value()
+            kind = self._integer(_UINT32)
+            value_start = self._position
+            metadata[key] = self._value(kind)
+            values_at[key] = slice(value_start, self._position)
+        metadata_at = slice(metadata_start, self._position)
         tensors = tuple(self._tensor() for _ in range(tensor_count))
         alignment = metadata.get(gguf.Keys.General.ALIGNMENT, gguf.GGUF_DEFAULT_ALIGNMENT)
         if not isinstance(alignment, int) or alignment < 1 or alignment.bit_count() != 1:
             raise self._damaged("the alignment is not a power of 2")
         data_start = gguf.GGUFWriter.ggml_pad(self._position, alignment)
-        return Header(self._path, metadata, tensors, alignment, data_start, len(self._data))
+        return Header(self._path, metadata, tensors, alignment, data_start, len(self._data), metadata_at, values_at)
 
     def _check_version(self) -> None:
         version = self._integer(_UINT32)
@@ -108,15 +117,16 @@ class _Parser:
             raise InputError(f"{self._path}: GGUF version {version}, but only {known} can be read; convert it again")
 
     def _tensor(self) -> TensorEntry:
+        start = self._position + _UINT64.size
         name = self._name()
+        name_at = slice(start, self._position)
         dimensions = self._integer(_UINT32)
         if dimensions > _MAX_DIMENSIONS:
             raise self._damaged(f"`{name}` has {dimensions} dimensions")
         shape = tuple(self._integer(_UINT64) for _ in range(dimensions)) or (1,)
-        return TensorEntry(name, shape, self._integer(_UINT32), self._integer(_UINT64))
+        return TensorEntry(name, shape, self._integer(_UINT32), self._integer(_UINT64), name_at)
 
-    def _value(self) -> Value:
-        kind = self._integer(_UINT32)
+    def _value(self, kind: int) -> Value:
         if kind == GGUFValueType.STRING:
             return self._text()
         if kind == GGUFValueType.ARRAY:

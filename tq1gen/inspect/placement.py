@@ -1,6 +1,5 @@
 """Where llama.cpp puts each tensor when all layers are offloaded, with the series and without it."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +7,7 @@ from typing import Literal
 from gguf import MODEL_TENSOR, TENSOR_NAMES
 
 from tq1gen.inspect.model import Model, Tensor
-from tq1gen.inspect.upstream import Upstream
+from tq1gen.inspect.upstream import Upstream, tensor_pattern
 
 Device = Literal["GPU", "CPU", "refused"]
 Role = Literal["matrix", "vector", "lookup", "input", "tied output"]
@@ -54,7 +53,7 @@ def place_tensors(model: Model, upstream: Upstream, series_types: Collection[str
 
 
 def _role(tensor: Tensor, upstream: Upstream) -> Role:
-    pattern = re.sub(r"\.\d+\.", ".%d.", tensor.name).removesuffix(".weight")
+    pattern = tensor_pattern(tensor.name)
     if pattern in upstream.input_tensors:
         return "input"
     if pattern in upstream.lookup_tensors:

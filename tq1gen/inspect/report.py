@@ -56,7 +56,7 @@ class Report:
 
 def inspect_model(path: Path, formats: Sequence[Format]) -> Report:
     upstream = load_upstream()
-    model = read_model(path, block_types(upstream, formats))
+    model = read_model(path, block_types(upstream, formats), upstream.older_layouts)
     placed = place_tensors(model, upstream, {format.name.upper() for format in formats})
     return Report(
         files=[str(file) for file in model.files],

@@ -1,5 +1,7 @@
 """What llama.cpp does without the series, as specs/upstream/ describes it."""
 
+import re
+
 from pydantic import NonNegativeInt, PositiveInt
 
 from tq1gen.resources import SPECS
@@ -12,7 +14,10 @@ class BlockType(Spec):
     id: NonNegativeInt
     weights: PositiveInt
     bytes: PositiveInt
+    trailer: NonNegativeInt = 0  # bytes after a tensor's last block
     fork: str | None = None  # who defines the type, if llama.cpp does not
+    # A type that no series adds is read by `convert`, as this shipped format or with this reader.
+    read_as: str | None = None
 
 
 class CudaSupport(Spec):
@@ -28,11 +33,18 @@ class CudaSupport(Spec):
 class Upstream(Spec):
     types: tuple[BlockType, ...]
     fork_types: tuple[BlockType, ...]
+    older_layouts: tuple[BlockType, ...]
     cuda: CudaSupport
     input_tensors: frozenset[str]
     lookup_tensors: frozenset[str]
+    scaled_tensors: frozenset[str]
     multiply_by_input_embedding: frozenset[str]
     rotation_prefix: str
+
+
+def tensor_pattern(name: str) -> str:
+    """A tensor's name as llama-arch.cpp and `Upstream` have it."""
+    return re.sub(r"\.\d+\.", ".%d.", name).removesuffix(".weight")
 
 
 def load_upstream() -> Upstream:

@@ -1,0 +1,1 @@
+"""Repacks a GGUF in another format without changing a weight."""
