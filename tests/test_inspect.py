@@ -198,7 +198,7 @@ def test_a_format_that_fits_no_type_is_refused(write, name, message):
 
 
 def test_an_id_with_another_block_size_is_not_taken_for_truncation(write):
-    report = inspect(write({f"blk.{n}.attn_q.weight": ((42, 128, 34), (64, 128)) for n in range(2)}))
+    report = inspect(write({f"blk.{n}.attn_q.weight": ((42, 128, 20), (64, 128)) for n in range(2)}))
     assert len(findings(report)["wrong_size"].tensors) == 2
 
 
@@ -238,6 +238,7 @@ def test_a_file_cut_anywhere_is_called_truncated(write):
             inspect(path)
 
 
+@pytest.mark.slow
 def test_any_damaged_header_byte_gives_a_report_or_a_message(write, capsys):
     path = write({"output.weight": (TQ1_0, (2, 256)), "n": (F32, (8,))}, metadata={"general.alignment": 32})
     intact, formats, refused = path.read_bytes(), [load_format()], 0
@@ -278,6 +279,7 @@ def test_text_from_the_file_stays_text(write, capsys):
     assert r"[/b]\x9b" in shown
 
 
+@pytest.mark.slow
 def test_the_command_prints_tables_or_json(write):
     path = write()
     assert "TQ1_0 matrix 8.6 kB CPU GPU the series adds a kernel" in " ".join(run(path).stdout.split())
@@ -285,6 +287,7 @@ def test_the_command_prints_tables_or_json(write):
     assert {"type": "TQ1_0", "id": 34, "tensors": 2, "weights": 40960, "bytes": 8640} in report["types"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "message"), [("absent.gguf", "no such file"), (".", "not a regular file")])
 def test_the_command_exits_2_with_one_line(tmp_path, name, message):
     result = run(tmp_path / name)

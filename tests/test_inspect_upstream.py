@@ -1,14 +1,25 @@
-"""specs/upstream/llama-cpp.yaml against the pinned source."""
+"""specs/upstream/llama-cpp.yaml against the pinned source, and the embedding's rule against the series'."""
 
+import itertools
 import re
 import runpy
+import shutil
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tq1gen.inspect.block_types import block_types
+from tq1gen.inspect.model import Model, Tensor
+from tq1gen.inspect.placement import place_tensors
 from tq1gen.inspect.upstream import load_upstream
+from tq1gen.render import Renderer
+from tq1gen.spec import load_format
+from tq1gen.spec.catalog import Patch, load
 
 UPSTREAM = load_upstream()
+STAND_INS = Path(__file__).parent / "formats"
 
 
 def type_switch(pin, op):
@@ -66,3 +77,40 @@ def test_architectures_that_multiply_by_the_input_embedding(pin):
 
 def test_the_pin_reads_the_rotation(pin):
     assert f'"{UPSTREAM.rotation_prefix}version"' in (pin / "src/llama-arch.cpp").read_text()
+
+
+def test_the_architectures_are_those_of_llama_arch(pin):
+    names = re.findall(r'{ LLM_ARCH_(?!UNKNOWN)\w+, *"(.*?)"', (pin / "src/llama-arch.cpp").read_text())
+    assert set(names) == UPSTREAM.architectures
+    assert set(UPSTREAM.series_architectures.values()) <= UPSTREAM.architectures
+
+
+def test_the_scaled_tensors_get_a_scale_in_every_architecture(pin):
+    names = dict(re.findall(r'{ *(LLM_TENSOR_\w+), *"(.*?)" *}', (pin / "src/llama-arch.cpp").read_text()))
+    scaled = re.findall(r'create_tensor\(tn\((\w+), *"scale"(?:, i)?\), {1}', (pin / "src/llama-model.cpp").read_text())
+    assert {names[tensor] for tensor in scaled} >= UPSTREAM.scaled_tensors
+    assert "w_s = model.get_w_scale(w);" in (pin / "src/llama-graph.cpp").read_text()
+
+
+@pytest.mark.slow
+def test_the_embedding_moves_when_the_patched_llama_cpp_moves_it(pin, tmp_path):
+    tq1_0, types = load_format("tq1_0"), block_types(UPSTREAM, [])
+    [header] = load(Patch, "cuda-embedding").files
+    (tmp_path / "llama-ternary.h").write_text(Renderer([tq1_0]).file(header.template))
+    shutil.copy(STAND_INS / "loader_stand_in.h", tmp_path / "llama-model-loader.h")
+    command = ["c++", "-std=c++17", "-I.", f"-I{pin}/ggml/include", STAND_INS / "embedding_rule.cpp"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+
+    absent, f16, ternary = None, 1, 34
+    names = ["token_embd", "blk.0.attn_q", "output", "output_norm", "per_layer_token_embd", "value_embd"]
+    choices = itertools.product([f16, ternary], [f16, ternary], [absent, f16, ternary], *[[absent, f16]] * 3)
+    answers = set()
+    for ids in choices:
+        chosen = {f"{name}.weight": type_id for name, type_id in zip(names, ids, strict=True) if type_id}
+        tensors = [Tensor(name, (256, 2), id, types[id], 0, False, tmp_path, 0) for name, id in chosen.items()]
+        part = SimpleNamespace(metadata={})
+        [(_, placement), *_] = place_tensors(Model((part,), tuple(tensors)), UPSTREAM, {"TQ1_0"})
+        theirs = subprocess.check_output([tmp_path / "a.out", *map(str, itertools.chain(*chosen.items()))], text=True)
+        assert placement.with_series == theirs, chosen
+        answers.add(theirs)
+    assert answers == {"CPU", "GPU"}

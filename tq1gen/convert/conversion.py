@@ -9,7 +9,7 @@ from rich.progress import Progress
 from tq1gen.convert import i2_s
 from tq1gen.convert.destination import output_paths, require_room, write_files
 from tq1gen.convert.part import Part, Target
-from tq1gen.convert.tensors import DoesNotFit, PackedTensor, packed_tensors
+from tq1gen.convert.tensors import DoesNotFit, PackedTensor, keep_heap, packed_tensors
 from tq1gen.errors import InputError
 from tq1gen.inspect.block_types import block_types, type_of
 from tq1gen.inspect.model import read_model
@@ -54,6 +54,7 @@ def convert_model(
             f"{source}: no tensor has a ternary or 1-bit type, so there is nothing to repack. Types: {found}"
         )
 
+    keep_heap()
     chosen = _choose(source, packed, wanted, formats, progress)
     by_name = {each.tensor.name: each for each in packed}
     parts = [Part(header, model, by_name, Target(chosen, type_ids[chosen.name])) for header in model.parts]

@@ -1,27 +1,24 @@
 """New files that appear whole or not at all, and never in the place of another."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import gguf
 from rich.filesize import decimal
 
 from tq1gen.errors import InputError
+from tq1gen.inspect.splits import part_paths
 
 
 def output_paths(output: Path, parts: int) -> list[Path]:
-    """A split model stays split, under the names by which llama.cpp finds its parts."""
+    """A split model stays split."""
     if output.is_dir():
         raise InputError(f"{output}: a folder; name the file to write")
     if not output.parent.is_dir():
         raise InputError(f"{output.parent}: no such folder")
-    stem = re.sub(r"(?i)(-\d{5}-of-\d{5})?\.gguf$", "", output.name)
-    numbered = [output.with_name(gguf.SHARD_NAME_FORMAT.format(stem, n, parts)) for n in range(1, parts + 1)]
-    paths = numbered if parts > 1 else [output]
+    paths = part_paths(output, parts)
     for path in paths:
         if os.path.lexists(path):
             raise InputError(f"{path}: it exists, and convert never overwrites a file. Choose another name.")

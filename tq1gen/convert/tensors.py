@@ -71,6 +71,14 @@ class PackedTensor:
         return f"`{self.tensor.name}`: {place} would share one scale, but take the values {listed}"
 
 
+def keep_heap() -> None:
+    """Stops glibc from returning each chunk's arrays to the system, which doubles a conversion's time in page faults.
+
+    It keeps up to twice as much as the largest allocation that it has seen freed (mallopt(3), M_MMAP_THRESHOLD).
+    """
+    np.empty(12 * _CHUNK_WEIGHTS, np.uint8)
+
+
 def stored(tensor: Tensor) -> Iterator[Bytes]:
     return _read(tensor, 0, tensor.bytes, _COPY_BYTES)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from gguf import GGMLQuantizationType
 
 from tq1gen.inspect.model import Model, Tensor
-from tq1gen.inspect.placement import Placement
-from tq1gen.inspect.upstream import Upstream
+from tq1gen.inspect.placement import Placement, lacks_architecture
+from tq1gen.inspect.upstream import Upstream, tensor_pattern
 from tq1gen.spec import Format
 from tq1gen.spec.catalog import shipped
 
@@ -24,9 +24,12 @@ def diagnose(
 ) -> list[Finding]:
     matrices = [tensor for tensor, placement in placed if placement.role == "matrix"]
     return [
+        *_architecture(model, upstream),
         *_refusals(model.tensors),
+        *_requantized(matrices, upstream),
         *_rotation(model, upstream.rotation_prefix),
         *_missing_kernels(placed),
+        *_upstream_kernels(matrices, upstream, formats),
         *_portable_only(matrices, formats),
         *_unfit_rows(matrices, formats),
     ]
@@ -39,6 +42,16 @@ def group_by[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> di
     return groups
 
 
+def _architecture(model: Model, upstream: Upstream) -> Iterator[Finding]:
+    if not lacks_architecture(model, upstream):
+        return
+    fault = f"The pinned llama.cpp has no architecture `{model.architecture}` and refuses the file."
+    if model.architecture in upstream.series_architectures:
+        yield Finding("series_architecture", f"{fault} The series adds it.")
+    else:
+        yield Finding("unknown_architecture", f"{fault} Apply the series to a newer llama.cpp or a fork that has it.")
+
+
 def _refusals(tensors: Sequence[Tensor]) -> Iterator[Finding]:
     for (type_id, block), group in group_by(tensors, lambda tensor: (tensor.type_id, tensor.block)).items():
         if block is None:
@@ -48,7 +61,13 @@ def _refusals(tensors: Sequence[Tensor]) -> Iterator[Finding]:
             )
             yield Finding("unknown_type", message, _names(group))
             continue
-        if block.fork:
+        if block.read_as:
+            message = (
+                f"Type {type_id} is here the {block.name} of {block.fork}, and llama.cpp refuses the file. "
+                "`tq1gen convert` repacks it without changing a weight."
+            )
+            yield Finding("needs_conversion", message, _names(group))
+        elif block.fork:
             spec = block.name.lower() if block.name.lower() in shipped(Format) else "SPEC"
             message = (
                 f"Type {type_id} is {block.name} of {block.fork}, and llama.cpp itself refuses the file. "
@@ -67,6 +86,17 @@ def _refusals(tensors: Sequence[Tensor]) -> Iterator[Finding]:
                 f"so llama.cpp refuses it. It is damaged, or from a fork where type {type_id} means something else."
             )
             yield Finding("wrong_size", message, _names(misplaced))
+
+
+def _requantized(matrices: Sequence[Tensor], upstream: Upstream) -> Iterator[Finding]:
+    delicate = [tensor for tensor in matrices if tensor_pattern(tensor.name) in upstream.unquantized_tensors]
+    if spoilt := [tensor for tensor in delicate if tensor.type_name.lower() in shipped(Format)]:
+        message = (
+            f"Matrices that are not trained ternary are stored as {spoilt[0].type_name}, so most of what they held is "
+            "lost. llama-quantize does that. Use the published file: `tq1gen convert` gives it another format without "
+            "changing a weight."
+        )
+        yield Finding("requantized", message, _names(spoilt))
 
 
 def _rotation(model: Model, prefix: str) -> Iterator[Finding]:
@@ -98,6 +128,17 @@ def _missing_kernels(placed: Sequence[tuple[Tensor, Placement]]) -> Iterator[Fin
         names = ", ".join(sorted({tensor.type_name for tensor in gained}))
         message = f"Without the series, {names} stays on the CPU whatever -ngl says. Run `tq1gen apply` and build."
         yield Finding("needs_series", message, _names(gained))
+
+
+def _upstream_kernels(matrices: Sequence[Tensor], upstream: Upstream, formats: Sequence[Format]) -> Iterator[Finding]:
+    left_out = set(shipped(Format)) - {format.name for format in formats}
+    for name, group in group_by(matrices, lambda tensor: tensor.type_name).items():
+        if name.lower() in left_out and name in upstream.cuda.mul_mat:
+            message = (
+                f"{name} runs on llama.cpp's own kernels, and gains nothing from a series that lacks its format. "
+                "`tq1gen apply --for` adds it."
+            )
+            yield Finding("upstream_kernels", message, _names(group))
 
 
 def _unfit_rows(matrices: Sequence[Tensor], formats: Sequence[Format]) -> Iterator[Finding]:

@@ -30,6 +30,11 @@ class Tensor:
         return self.block.name if self.block else f"type {self.type_id}"
 
     @property
+    def read_as(self) -> str | None:
+        """Set if only `convert` reads its type."""
+        return self.block.read_as if self.block else None
+
+    @property
     def row(self) -> int:
         return self.shape[0]
 

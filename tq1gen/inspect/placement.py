@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from gguf import MODEL_TENSOR, TENSOR_NAMES
+from gguf import MODEL_TENSOR, TENSOR_NAMES, Keys
 
 from tq1gen.inspect.model import Model, Tensor
 from tq1gen.inspect.upstream import Upstream, tensor_pattern
@@ -37,19 +37,32 @@ def place_tensors(model: Model, upstream: Upstream, series_types: Collection[str
     is_tied = _EMBEDDING in by_name and _OUTPUT_NORM in by_name and _OUTPUT not in by_name
     if is_tied:
         uses.append((by_name[_EMBEDDING], "tied output"))
-    # The rule of templates/cuda/llama-ternary.h.j2.
+    # The rule of llama-ternary.h.j2. tests/test_inspect_upstream.py compiles that, and compares the two.
     ternary = {tensor.name for tensor in model.tensors if tensor.type_name in series_types}
     moves_input = bool(ternary) and (_EMBEDDING in ternary or is_tied) and _LARGE_INPUT_TABLES.isdisjoint(by_name)
 
+    graph = upstream.series_architectures.get(model.architecture or "", model.architecture)
+
     def place(tensor: Tensor, role: Role) -> Placement:
         in_series = tensor.name in ternary
-        if role == "input" or (role == "tied output" and model.architecture in upstream.multiply_by_input_embedding):
+        if role == "input" or (role == "tied output" and graph in upstream.multiply_by_input_embedding):
             placement = _place_input(tensor, role, upstream, in_series, moves_input)
         else:
             placement = _place_in_layer(tensor, role, upstream, in_series)
-        return _unless_refused(tensor, placement, in_series)
+        placement = _unless_refused(tensor, placement, in_series)
+        if placement.with_series == "refused" or not lacks_architecture(model, upstream):
+            return placement
+        if model.architecture in upstream.series_architectures:
+            return Placement(role, "refused", placement.with_series, "the series adds the architecture")
+        return Placement(role, "refused", "refused", "unknown architecture")
 
     return [(tensor, place(tensor, role)) for tensor, role in uses]
+
+
+def lacks_architecture(model: Model, upstream: Upstream) -> bool:
+    """Whether stock llama.cpp does. A file without layers, such as a control vector, is not loaded as a model."""
+    has_layers = Keys.LLM.BLOCK_COUNT.format(arch=model.architecture) in model.metadata
+    return has_layers and model.architecture not in upstream.architectures
 
 
 def _role(tensor: Tensor, upstream: Upstream) -> Role:
@@ -87,6 +100,8 @@ def _place_in_layer(tensor: Tensor, role: Role, upstream: Upstream, in_series: b
         has_kernel = upstream.cuda.can_get_rows(tensor.type_name, tensor.row)
     else:
         has_kernel = tensor.type_name in upstream.cuda.mul_mat
+    if has_kernel and in_series and role != "lookup":
+        return Placement(role, "GPU", "GPU", "the series adds faster kernels")
     if has_kernel:
         return Placement(role, "GPU", "GPU", "llama.cpp has a kernel")
     if in_series:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tq1gen.inspect.advice import Advice, advise
 from tq1gen.inspect.block_types import block_types
 from tq1gen.inspect.findings import Finding, diagnose, group_by
 from tq1gen.inspect.model import Tensor, read_model
@@ -52,12 +53,15 @@ class Report:
     types: list[TypeTotal]
     placement: list[Group]
     findings: list[Finding]
+    advice: Advice
 
 
-def inspect_model(path: Path, formats: Sequence[Format]) -> Report:
+def inspect_model(path: Path, formats: Sequence[Format], own_specs: Sequence[str] = ()) -> Report:
+    """`own_specs` are the paths of the formats that are not shipped, for the advice to repeat."""
     upstream = load_upstream()
     model = read_model(path, block_types(upstream, formats), upstream.older_layouts)
     placed = place_tensors(model, upstream, {format.name.upper() for format in formats})
+    findings = diagnose(model, placed, upstream, formats)
     return Report(
         files=[str(file) for file in model.files],
         architecture=model.architecture,
@@ -69,7 +73,8 @@ def inspect_model(path: Path, formats: Sequence[Format]) -> Report:
         ),
         types=_type_totals(model.tensors),
         placement=_groups(placed),
-        findings=diagnose(model, placed, upstream, formats),
+        findings=findings,
+        advice=advise(model, placed, findings, upstream, formats, own_specs),
     )
 
 

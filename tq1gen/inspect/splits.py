@@ -1,5 +1,6 @@
 """The files that one model is split into."""
 
+import re
 from pathlib import Path
 
 import gguf
@@ -35,6 +36,18 @@ def read_parts(path: Path) -> list[Header]:
     if isinstance(declared, int) and found != declared:
         raise InputError(f"{path}: the parts hold {found} tensors instead of {declared}. Download them again.")
     return parts
+
+
+def model_stem(path: Path) -> str:
+    """The file's name without its extension and the number of its part."""
+    return re.sub(r"(?i)(-\d{5}-of-\d{5})?\.gguf$", "", path.name)
+
+
+def part_paths(path: Path, count: int) -> list[Path]:
+    """The names by which llama.cpp finds the files of a model of this name."""
+    if count == 1:
+        return [path]
+    return [path.with_name(gguf.SHARD_NAME_FORMAT.format(model_stem(path), n + 1, count)) for n in range(count)]
 
 
 def _numbering(header: Header) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Column, Table
 
+from tq1gen.inspect.advice import Advice
 from tq1gen.inspect.findings import Finding
 from tq1gen.inspect.header import printable
 from tq1gen.inspect.report import Report
@@ -13,7 +14,7 @@ def print_report(report: Report) -> None:
     sections = [_headline(report)]
     if report.types:
         sections += [_text(_types_table(report)), _text(_placement_table(report)), _verdict(report)]
-    print(*sections, *map(_finding, report.findings), sep="\n\n")
+    print(*sections, *map(_finding, report.findings), _advice(report.advice), sep="\n\n")
 
 
 def _text(table: Table) -> str:
@@ -61,6 +62,13 @@ def _finding(finding: Finding) -> str:
         return f"- {finding.message}"
     others = f" and {len(finding.tensors) - 1} more" if len(finding.tensors) > 1 else ""
     return f"- {finding.message}\n  {finding.tensors[0]}{others}"
+
+
+def _advice(advice: Advice) -> str:
+    if advice.command is None:
+        return f"Speed-up: {advice.speed_up}"
+    command = printable(advice.command)
+    return f"Speed-up: {advice.speed_up}\nWith your checkout in the folder llama.cpp, run:\n\n  {command}"
 
 
 def _tensor_count(count: int) -> str:

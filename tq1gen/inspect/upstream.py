@@ -1,6 +1,7 @@
 """What llama.cpp does without the series, as specs/upstream/ describes it."""
 
 import re
+from functools import cache
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -40,6 +41,9 @@ class Upstream(Spec):
     scaled_tensors: frozenset[str]
     multiply_by_input_embedding: frozenset[str]
     rotation_prefix: str
+    unquantized_tensors: frozenset[str]
+    series_architectures: dict[str, str]
+    architectures: frozenset[str]
 
 
 def tensor_pattern(name: str) -> str:
@@ -47,5 +51,6 @@ def tensor_pattern(name: str) -> str:
     return re.sub(r"\.\d+\.", ".%d.", name).removesuffix(".weight")
 
 
+@cache
 def load_upstream() -> Upstream:
     return read_spec(Upstream, SPECS / "upstream" / "llama-cpp.yaml")
