@@ -21,3 +21,15 @@ models:
   - {name: moe-20b, architecture: qwen3moe, width: 2048, feed_forward: 512, experts: 256, experts_used: 10, layers: 24, heads: 16, kv_heads: 2, vocabulary: 151936}
   # The yardsticks compute this architecture's logits on the CPU, which a real vocabulary would make their only cost.
   - {name: bitnet-2b, architecture: bitnet, width: 2560, feed_forward: 6912, layers: 30, heads: 20, kv_heads: 5, vocabulary: 256}
+  - name: hybrid-14b
+    architecture: qwen35
+    width: 4608
+    feed_forward: 14848
+    layers: 44
+    heads: 20
+    kv_heads: 2
+    head_width: 256
+    vocabulary: 200064
+    rope: {width: 64, base: 10000000, sections: [11, 11, 10, 0]}
+    delta_net: {key_heads: 12, value_heads: 36}
+    rotation: 512

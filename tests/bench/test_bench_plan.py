@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from tq1gen.bench.model_tests import ModelTest, parse_test
 from tq1gen.bench.plan import make_plan
+from tq1gen.bench.programs import program_runs
 from tq1gen.bench.suite import load_suite
 from tq1gen.errors import InputError
 from tq1gen.runner.ops import Experts, Op, parse_ops
@@ -28,8 +30,32 @@ def test_bad_notation_is_quoted(text):
         parse_ops(text)
 
 
+def test_a_test_has_one_name_however_it_is_written():
+    test = parse_test("TG128/Q8_0/seq4/d16384")
+    assert test == ModelTest(generation=128, depth=16384, sequences=4, cache_type="q8_0")
+    assert test.name == "tg128/d16384/seq4/q8_0"
+
+
+@pytest.mark.parametrize("text", ["", "tg0", "d8", "tg8/pp8", "tg8/d1/d2", "tg8/fast", "pp8/seq2", "tg8/seq2/server2"])
+def test_a_bad_test_is_quoted(text):
+    with pytest.raises(InputError, match=repr(text)):
+        parse_test(text)
+
+
+def test_tests_share_a_run_only_where_that_times_nothing_else():
+    runs = [["pp4", "tg8"], ["tg9/d1", "tg9/d2"], ["tg8/q8_0"], ["tg8/seq2", "tg8/seq4"], ["tg8/d1/seq2"]]
+    tests = [parse_test(text) for run in runs for text in run]
+    assert [[test.name for test in group] for _, group in program_runs(tests)] == runs
+
+
+def test_a_reference_that_the_series_speeds_up_is_taken_from_the_baseline():
+    suite = load_suite().model_copy(update={"yardsticks": ("tq2_0",)})
+    assert make_plan(suite, formats=["tq1_0", "tq2_0"], baseline=True).reference.label == "TQ2_0 baseline"
+    assert make_plan(suite, formats=["tq1_0"], baseline=True).reference.label == "TQ2_0"
+
+
 def test_only_our_types_have_two_paths_and_only_upstreams_a_baseline():
-    assert labels() == ["TQ1_0", "TQ1_0 portable", "TQ2_0", "TQ2_0 portable", "Q2_0", "Q1_0", "F16"]
+    assert labels(formats=["tq1_0"]) == ["TQ1_0", "TQ1_0 portable", "Q2_0", "Q1_0", "F16"]
     assert labels(recorded=select(["pq2_0"]), paths=["default"]) == ["PQ2_0", "Q2_0", "Q1_0", "F16"]
     assert labels(types=["TQ1_0", "q4_K"], paths=["portable"], baseline=True) == [
         "TQ1_0 portable",
@@ -45,7 +71,7 @@ def test_naming_an_op_or_a_model_drops_the_rest_of_the_suite():
     plan = make_plan(load_suite(), models=["moe-30b"])
     assert (plan.ops, [shape.experts for shape in plan.models]) == ((), [128])
     plan = make_plan(load_suite(), only="models")
-    assert (plan.ops, len(plan.models)) == ((), 4)
+    assert (plan.ops, len(plan.models)) == ((), len(load_suite().models))
 
 
 @pytest.mark.parametrize(
@@ -73,6 +99,10 @@ MODEL = "name: m, width: 256, feed_forward: 256, layers: 1, vocabulary: 9, heads
         (f"models:\n- {{{MODEL}, kv_heads: 3, architecture: llama}}", ":2: `heads` must be a multiple"),
         (f"models:\n- {{{MODEL}, kv_heads: 2, architecture: qwen3moe}}", ":2: qwen3moe needs `experts_used`"),
         (f"models:\n- {{{MODEL}, kv_heads: 2, architecture: qwen3, experts: 2}}", ":2: qwen3 has no experts"),
+        (f"models:\n- {{{MODEL}, kv_heads: 2, architecture: gpt}}", ":2: no architecture `gpt`"),
+        (f"models:\n- {{{MODEL}, kv_heads: 2, architecture: qwen35}}", ":2: qwen35 needs `delta_net`"),
+        (f"models:\n- {{{MODEL}, kv_heads: 2, architecture: llama, rotation: 512}}", ":2: .*each of 256, 512"),
+        (f"models:\n- {{{MODEL}, kv_heads: 2, architecture: llama, tensor_types: {{a: f16}}}}", ":2: no matrix `a`"),
         ("models:" + 2 * f"\n- {{{MODEL}, kv_heads: 2, architecture: llama}}", ":3: two models"),
     ],
 )

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from tq1gen.bench.plan import BASELINE, Contender
-from tq1gen.bench.report import MODEL, OP, UNITS, Case, Report
+from tq1gen.bench.report import MODEL, OP, UNITS, BenchReport, Case
 
 _COLUMNS = 2
 _PANEL_INCHES = (6.0, 3.8)
@@ -19,7 +19,7 @@ _BAR_GROUP_WIDTH = 0.85
 _CURVE_POINTS = 3  # shapes timed at fewer batch sizes are left to the table, unless there are no others
 
 
-def draw(report: Report, path: Path) -> bool:
+def draw(report: BenchReport, path: Path) -> bool:
     """False if the report has no figure to draw."""
     contenders = [contender for contender in report.contenders if contender.variant != BASELINE]
     colours = {contender: f"C{index}" for index, contender in enumerate(contenders)}
@@ -52,9 +52,9 @@ def draw(report: Report, path: Path) -> bool:
     return True
 
 
-def _draw_bars(report: Report, colours: dict[Contender, str], cases: list[Case], axes: Axes) -> None:
+def _draw_bars(report: BenchReport, colours: dict[Contender, str], cases: list[Case], axes: Axes) -> None:
     # The models' speeds are orders of magnitude apart, so the bars are ratios where there is a reference.
-    relative = all(report.median(case, Contender(report.reference)) for case in cases)
+    relative = all(report.median(case, report.reference) for case in cases)
     width = _BAR_GROUP_WIDTH / len(colours)
     for column, (contender, colour) in enumerate(colours.items()):
         for row, case in enumerate(cases):
@@ -63,12 +63,12 @@ def _draw_bars(report: Report, colours: dict[Contender, str], cases: list[Case],
                 bar = axes.bar(row + (column - (len(colours) - 1) / 2) * width, height, width, color=colour)
                 axes.bar_label(bar, [f"{median:,.0f}"], rotation=90, padding=2, fontsize="x-small")
     axes.set_xticks(range(len(cases)), [case.subject for case in cases], parse_math=False)
-    axes.set_ylabel(f"speed relative to {report.reference.upper()}" if relative else UNITS[MODEL])
+    axes.set_ylabel(f"speed relative to {report.reference.label}" if relative else UNITS[MODEL])
     axes.set_title(f"{cases[0].test}, labelled in {UNITS[MODEL]}")
     axes.margins(y=0.2)
 
 
-def _draw_curves(report: Report, colours: dict[Contender, str], cases: list[Case], axes: Axes) -> None:
+def _draw_curves(report: BenchReport, colours: dict[Contender, str], cases: list[Case], axes: Axes) -> None:
     cases = sorted(cases, key=lambda case: int(case.test))
     for contender, colour in colours.items():
         times = [report.median(case, contender) or math.nan for case in cases]

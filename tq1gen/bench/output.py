@@ -4,18 +4,18 @@ import importlib.util
 import json
 from pathlib import Path
 
-from tq1gen.bench.report import Report
+from tq1gen.bench.report import BenchReport
 from tq1gen.bench.table import render
 
 
-def save_json(report: Report, folder: Path) -> None:
+def save_json(report: BenchReport, folder: Path) -> None:
     """Atomic, so that a run that is killed leaves all that it had measured."""
     partial = folder / "bench.json.partial"
     partial.write_text(json.dumps(report.as_json(), indent=1) + "\n", encoding="utf-8")
     partial.replace(folder / "bench.json")
 
 
-def save_all(report: Report, folder: Path) -> str | None:
+def save_all(report: BenchReport, folder: Path) -> str | None:
     """Returns why there is no chart, if there is none."""
     save_json(report, folder)
     (folder / "bench.md").write_text(render(report, markdown=True) + "\n", encoding="utf-8")

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tq1gen.bench.suite import ModelShape, Suite
+from tq1gen.bench.model_tests import ModelTest, chosen_tests
+from tq1gen.bench.suite import Suite
 from tq1gen.build.folder import PATHS
 from tq1gen.errors import InputError
+from tq1gen.layouts.spec import ModelLayout
 from tq1gen.runner.ops import Op, parse_ops
 from tq1gen.spec import Format, Selection, select
 from tq1gen.spec.catalog import shipped
@@ -29,10 +31,11 @@ class Contender:
 @dataclass(frozen=True)
 class Plan:
     contenders: tuple[Contender, ...]
-    formats: frozenset[str]  # the types that the series adds, as opposed to upstream's
-    reference: str
+    formats: frozenset[str]  # the types that have the series' kernels, or could have
+    reference: Contender
     ops: tuple[Op, ...]
-    models: tuple[ModelShape, ...]
+    models: tuple[ModelLayout, ...]
+    tests: tuple[ModelTest, ...]
 
 
 def make_plan(
@@ -47,12 +50,15 @@ def make_plan(
     ops: Sequence[str] = (),
     models: Sequence[str] = (),
     only: str | None = None,
+    tests: Sequence[str] = (),
+    prompts: Sequence[int] = (),
+    generations: Sequence[int] = (),
 ) -> Plan:
     for path in paths:
         if path not in PATHS:
             raise InputError(f"{path}: no such path; choose from: {', '.join(PATHS)}")
     chosen_formats = [format.name for format in select(formats, recorded=recorded).formats]
-    ours = frozenset([*chosen_formats, *shipped(Format)])
+    ours = frozenset([*chosen_formats, *(name for name in shipped(Format) if name not in suite.yardsticks)])
     chosen_types = [name.lower() for name in types] or [*chosen_formats, *suite.yardsticks]
     if reference:
         chosen_types.append(reference.lower())
@@ -60,9 +66,12 @@ def make_plan(
     contenders: list[Contender] = []
     for name in chosen_types:
         # Only the series' own types have two paths, and only upstream's run on an unpatched build.
-        variants = (paths or PATHS) if name in ours else [DEFAULT_PATH, BASELINE] if baseline else [DEFAULT_PATH]
-        contenders += [Contender(name, variant) for variant in variants]
-    if baseline and ours.issuperset(chosen_types):
+        contenders += [Contender(name, path) for path in ((paths or PATHS) if name in ours else [DEFAULT_PATH])]
+        if baseline and (name not in ours or name in suite.yardsticks):
+            contenders.append(Contender(name, BASELINE))
+    # Where the series speeds up the reference type too, ratios are to upstream's kernels for it.
+    stock = Contender((reference or suite.yardsticks[0]).lower(), BASELINE)
+    if baseline and all(contender.variant != BASELINE for contender in contenders):
         raise InputError("--baseline compares the types that upstream runs, but --type names none of them")
 
     if only not in (None, "ops", "models"):
@@ -71,13 +80,14 @@ def make_plan(
         raise InputError(f"--only {only} contradicts {'--model' if only == 'ops' else '--op'}")
     if not ops and not models:
         ops = suite.ops if only != "models" else ()
-        models = [shape.name for shape in suite.models] if only != "ops" else ()
+        models = [layout.name for layout in suite.models] if only != "ops" else ()
     if not ops and not models:
         raise InputError(f"the suite has no {only or 'ops and no models'}")
     return Plan(
         contenders=tuple(dict.fromkeys(contenders)),
         formats=ours,
-        reference=(reference or suite.yardsticks[0]).lower(),
+        reference=stock if stock.type in ours and stock in contenders else Contender(stock.type),
         ops=tuple(dict.fromkeys(op for text in ops for op in parse_ops(text))),
         models=tuple(suite.model(name) for name in dict.fromkeys(models)),
+        tests=chosen_tests(tests, prompts, generations),
     )

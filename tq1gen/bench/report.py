@@ -19,7 +19,7 @@ class Case:
 
     kind: str  # OP or MODEL
     subject: str  # the op's shape, or the model's name
-    test: int | str  # the op's batch size, or llama-bench's test, such as pp512
+    test: int | str  # the op's batch size, or the model test's name, such as pp512
 
 
 @dataclass
@@ -47,11 +47,11 @@ class Timing:
 
 
 @dataclass
-class Report:
+class BenchReport:
     device: str
     commit: str
     baseline_commit: str | None
-    reference: str
+    reference: Contender
     contenders: tuple[Contender, ...]
     date: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     complete: bool = False
@@ -72,7 +72,7 @@ class Report:
 
     def speedup(self, case: Case, contender: Contender, other: Contender | None = None) -> float | None:
         """How many times faster `contender` is than `other`, by default the reference type."""
-        ours, theirs = self.median(case, contender), self.median(case, other or Contender(self.reference))
+        ours, theirs = self.median(case, contender), self.median(case, other or self.reference)
         if ours is None or theirs is None:
             return None
         return theirs / ours if case.kind == OP else ours / theirs
@@ -90,7 +90,8 @@ class Report:
             "commit": self.commit,
             "baseline_commit": self.baseline_commit,
             "date": self.date,
-            "reference": self.reference,
+            "reference": self.reference.type,
+            "reference_variant": self.reference.variant,
             "complete": self.complete,
             "results": [self._result(case, contender) for case, row in self.timings.items() for contender in row],
         }

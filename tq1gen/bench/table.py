@@ -8,21 +8,21 @@ from rich.console import Console
 from rich.table import Table
 
 from tq1gen.bench.plan import BASELINE, Contender
-from tq1gen.bench.report import MODEL, OP, UNITS, Case, Report
+from tq1gen.bench.report import MODEL, OP, UNITS, BenchReport, Case
 
 _HEADINGS = {MODEL: ("Models", "model", "test"), OP: ("Ops", "m x k", "n")}
 _UNWRAPPED = 10_000  # columns; a wrapped or shortened figure is worse than a long line
 
 
-def render(report: Report, markdown: bool = False) -> str:
+def render(report: BenchReport, markdown: bool = False) -> str:
     style = box.MARKDOWN if markdown else None
     sections = [f"{report.device}, llama.cpp {report.commit}, {report.date}"]
     if not report.complete:
         sections.append("The run did not finish; these are the results so far.")
     for kind, (title, *_) in _HEADINGS.items():
         if report.cases(kind):
-            compared = Contender(report.reference) in report.contenders
-            ratios = f" (speed relative to {report.reference.upper()})" if compared else ""
+            compared = report.reference in report.contenders
+            ratios = f" (speed relative to {report.reference.label})" if compared else ""
             sections += [f"{title}, median {UNITS[kind]}{ratios}:", _text(_timings_table(report, kind), style)]
     for kind, (title, *_) in _HEADINGS.items():
         if report.baseline_commit is not None and report.cases(kind):
@@ -36,12 +36,12 @@ def render(report: Report, markdown: bool = False) -> str:
     return "\n\n".join(sections)
 
 
-def progress_line(report: Report, case: Case) -> str:
+def progress_line(report: BenchReport, case: Case) -> str:
     cells = [f"{contender.label} {_cell(report, case, contender)}" for contender in report.timings[case]]
     return f"{_case_name(case)}: {', '.join(cells)} [{UNITS[case.kind]}]"
 
 
-def _timings_table(report: Report, kind: str) -> Table:
+def _timings_table(report: BenchReport, kind: str) -> Table:
     contenders = [contender for contender in report.contenders if contender.variant != BASELINE]
     bandwidth = [f"{contenders[0].label} GB/s"] if kind == OP else []
     table = _new_table(kind, [*(contender.label for contender in contenders), *bandwidth, "spread"])
@@ -49,7 +49,7 @@ def _timings_table(report: Report, kind: str) -> Table:
         row = report.timings[case]
         cells = []
         for contender in contenders:
-            speedup = report.speedup(case, contender) if contender != Contender(report.reference) else None
+            speedup = report.speedup(case, contender) if contender != report.reference else None
             cells.append(_cell(report, case, contender, speedup))
         if bandwidth:
             rate = row[contenders[0]].gigabytes_per_second if contenders[0] in row else None
@@ -59,7 +59,7 @@ def _timings_table(report: Report, kind: str) -> Table:
     return table
 
 
-def _baseline_table(report: Report, kind: str) -> Table:
+def _baseline_table(report: BenchReport, kind: str) -> Table:
     contenders = [contender for contender in report.contenders if contender.variant == BASELINE]
     table = _new_table(kind, [contender.type.upper() for contender in contenders])
     ratios: dict[Contender, list[float]] = {contender: [] for contender in contenders}
@@ -91,7 +91,7 @@ def _text(table: Table, style: box.Box | None) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines() if line.strip())
 
 
-def _cell(report: Report, case: Case, contender: Contender, ratio: float | None = None, decimals: int = 2) -> str:
+def _cell(report: BenchReport, case: Case, contender: Contender, ratio: float | None = None, decimals: int = 2) -> str:
     timing = report.timings[case].get(contender)
     if timing and timing.not_timed:
         return timing.not_timed.status
@@ -109,7 +109,7 @@ def _case_name(case: Case) -> str:
     return f"{case.subject}:{case.test}" if case.kind == OP else f"{case.subject} {case.test}"
 
 
-def _notes(report: Report) -> list[str]:
+def _notes(report: BenchReport) -> list[str]:
     """Why cells have no figure, once for each contender and reason."""
     subjects: dict[tuple[str, str, str], dict[str, None]] = {}
     for case, row in report.timings.items():

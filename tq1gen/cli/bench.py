@@ -1,9 +1,11 @@
 """The command that times a build."""
 
+import itertools
 import json
 import signal
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +16,7 @@ from tq1gen.cli.build import DEFAULT_FOLDER, CudaArchs, Definitions
 from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
-    from tq1gen.bench.run import Run
+    from tq1gen.bench.report import BenchReport, Case
     from tq1gen.spec import Selection
 
 
@@ -47,33 +49,39 @@ def bench(
     generations: Annotated[
         list[int] | None, _option("--generate -n", "N", "Tokens, 128 by default; 0 for none. Can repeat.", min=0)
     ] = None,
+    tests: Annotated[Names, _option("--test", "TEST", "tg128/d16384/q8_0 or tg256/server1. Can repeat.")] = None,
     repetitions: Annotated[int, _option("--repetitions -r", "N", "Samples of each model test.", min=1)] = 5,
     rounds: Annotated[int, _option("--rounds", "N", "Time everything N times, in alternating order.", min=1)] = 1,
     rotate_mb: Annotated[int, _option("--rotate-mb", "MB", "Weights that an op cycles through.", min=0)] = 256,
-    model_dir: Annotated[Path | None, _option("--model-dir", "DIR", "Where models are written and cached.")] = None,
+    model_dir: Annotated[Path | None, _option("--model-dir", "DIR", "Write the models there, and keep them.")] = None,
     max_model_gb: Annotated[float, _option("--max-model-gb", "GB", "Skip larger model files.", min=0)] = 24,
-    discard: Annotated[bool, typer.Option("--discard", help="Delete each model once it is timed.")] = False,
+    discard: Annotated[bool, typer.Option("--discard", help="Keep no model in --model-dir.")] = False,
     timeout: Annotated[int, _option("--timeout", "SECONDS", "For one op or model.", min=1, max=86400)] = 300,
     cpu: Annotated[bool, typer.Option("--cpu", help="Time the CPU backend instead of the GPU.")] = False,
     cuda_archs: CudaArchs = None,
     definitions: Definitions = None,
     output: Annotated[Path | None, _option("--output -o", "DIR", "Write JSON, Markdown and a chart there.")] = None,
+    write: Annotated[Path | None, _option("--write", "FILE", "Only write one --model in one --type.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Time single ops and whole models, beside upstream's types.
 
     With --op or --model, only those are timed.
     """
-    from tq1gen.bench.llama_bench import LlamaBench
-    from tq1gen.bench.model_cache import ModelCache
+    from tq1gen.bench.model_store import ModelStore, scratch_folder
     from tq1gen.bench.plan import make_plan
-    from tq1gen.bench.run import Run, Settings
+    from tq1gen.bench.programs import program_names
+    from tq1gen.bench.session import Session, Settings
     from tq1gen.bench.suite import load_suite
+    from tq1gen.bench.time_models import ModelTimer, write_only
+    from tq1gen.bench.time_ops import time_ops
     from tq1gen.build.folder import BuildFolder
 
     build = build or (checkout / DEFAULT_FOLDER if checkout else None)
     if build is None:
         raise InputError("Name a checkout, as in `tq1gen bench llama.cpp`, or a build folder with --build.")
+    if write and (len(models or ()), len(types or ())) != (1, 1):
+        raise InputError("--write needs one --model and one --type.")
     plan = make_plan(
         load_suite(suite),
         formats=formats or (),
@@ -85,30 +93,44 @@ def bench(
         ops=ops or (),
         models=models or (),
         only=only,
+        tests=tests or (),
+        prompts=prompts or (),
+        generations=generations or (),
     )
     settings = Settings(
         cpu=cpu,
         rounds=rounds,
         timeout=timeout,
         rotate_bytes=rotate_mb << 20,
-        llama_bench=LlamaBench(prompts or [512], generations or [128], repetitions),
-        cache=ModelCache(model_dir),
-        keep_models=not discard,
+        repetitions=repetitions,
+        keep_models=bool(model_dir) and not discard,
         max_model_bytes=max_model_gb * 1e9,
     )
     if output:
         output.mkdir(parents=True, exist_ok=True)
+    programs = program_names(plan.tests) if plan.models and not write else []
     if checkout:
-        _build(checkout, build, cuda_archs or [], definitions or [], cpu)
+        _build(checkout, build, cuda_archs or [], definitions or [], cpu or bool(write))
     elif cuda_archs or definitions:
         raise InputError("--cuda-arch and -D configure a build, so they need a CHECKOUT.")
+    folder, unpatched = BuildFolder(build), BuildFolder(baseline) if baseline else None
     with ExitStack() as cleanup:
         # Being terminated, by `timeout` for one, then unwinds as Ctrl-C does and the results so far are shown.
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         cleanup.callback(signal.signal, signal.SIGTERM, previous)
-        run = Run(plan, settings, BuildFolder(build), BuildFolder(baseline) if baseline else None, cleanup)
-        _measure_and_show(run, output, as_json)
-    if run.report.failed:
+        if write:
+            write_only(folder, plan.models[0], plan.contenders[0].type, write)
+            return
+        for one, program in itertools.product(filter(None, [folder, unpatched]), programs):
+            one.program(program)  # if it is missing, say so before any time is spent
+        store = ModelStore(model_dir or scratch_folder(cleanup)) if plan.models else None
+        session = Session(plan, settings, folder, unpatched, cleanup)
+        cases: Iterable[Case] = time_ops(session)
+        if store:
+            timer = ModelTimer(session, store, _announce)
+            cases = itertools.chain(cases, cleanup.enter_context(closing(timer.time_models())))
+        _measure_and_show(cases, session.report, output, as_json)
+    if session.report.failed:
         raise typer.Exit(1)
 
 
@@ -142,18 +164,19 @@ def _build(checkout: Path, folder: Path, cuda_archs: list[str], definitions: lis
         raise typer.Exit(1) from None
 
 
-def _measure_and_show(run: "Run", output: Path | None, as_json: bool) -> None:
+def _measure_and_show(cases: Iterable["Case"], report: "BenchReport", output: Path | None, as_json: bool) -> None:
     from tq1gen.bench.output import save_all, save_json
     from tq1gen.bench.table import progress_line, render
 
     try:
-        for case in run.measure(_announce):
-            _announce(progress_line(run.report, case))
+        for case in cases:
+            _announce(progress_line(report, case))
             if output:
-                save_json(run.report, output)
+                save_json(report, output)
+        report.complete = True
     finally:
-        print(json.dumps(run.report.as_json(), indent=1) if as_json else render(run.report), flush=True)
-        if output and (no_chart := save_all(run.report, output)):
+        print(json.dumps(report.as_json(), indent=1) if as_json else render(report), flush=True)
+        if output and (no_chart := save_all(report, output)):
             _announce(no_chart)
 
 

@@ -50,7 +50,7 @@ class Device:
         if not self.handle:
             remedy = "It lacks the CPU backend." if cpu else "Run it on a machine with one, or pass --cpu."
             raise InputError(f"The build in {library.parent} finds no {'CPU' if cpu else 'GPU'}. {remedy}")
-        self._types = api.weight_types(self.ggml)
+        self.types = api.weight_types(self.ggml)
         self._pools: dict[tuple[str, float], Pool] = {}
 
     def describe(self) -> Description:
@@ -61,16 +61,16 @@ class Device:
             model=self.ggml.ggml_backend_dev_description(self.handle).decode().strip(),
             free_bytes=free.value,
             commit=self.ggml.ggml_commit().decode(),
-            types=self._types,
+            types=self.types,
         )
 
     def pool(self, type_name: str, scale: float) -> Pool:
         if (type_name, scale) not in self._pools:
-            self._pools[type_name, scale] = quantize_pool(self.ggml, self._types[type_name], scale)
+            self._pools[type_name, scale] = quantize_pool(self.ggml, self.types[type_name], scale)
         return self._pools[type_name, scale]
 
     def require_support(self, ops: Iterable[Op], type_name: str) -> None:
-        weight_type = self._types.get(type_name)
+        weight_type = self.types.get(type_name)
         if weight_type is None:
             raise Unsupported("the build does not define this type")
         for op in ops:

@@ -1,4 +1,4 @@
-"""Random ternary weights: a pool of quantized blocks, repeated to fill a matrix of any size."""
+"""Random ternary weights, and a pool of their quantized blocks that is repeated to fill a matrix of any size."""
 
 import ctypes
 import math
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tq1gen.runner.ggml import WeightType
 
-# With normed inputs, this keeps the products of every layer near 1 at widths in the thousands.
+# With normed inputs, this keeps the products near 1 at widths in the thousands.
 MATRIX_SCALE = 0.02
 
 _GROUP_WEIGHTS = 256
@@ -33,14 +33,32 @@ class Pool:
 
 
 def quantize_pool(ggml: ctypes.CDLL, weight_type: WeightType, scale: float) -> Pool:
-    """The same digits for every type, with a scale near `scale` that differs from block to block."""
     row = math.lcm(_GROUP_WEIGHTS, weight_type.block_weights)
-    random = np.random.default_rng(0)
-    digits = random.integers(-1, 2, _GROUPS * row, dtype=np.int8).reshape(-1, weight_type.block_weights)
-    weights = digits * (scale * (0.5 + random.random((len(digits), 1), dtype=np.float32)))
+    weights = ternary_weights(np.random.default_rng(0), _GROUPS * row, weight_type, scale, weight_type.block_weights)
+    return Pool(weight_type, quantize(ggml, weight_type, weights.reshape(_GROUPS, row)))
+
+
+def ternary_weights(
+    random: np.random.Generator, count: int, weight_type: WeightType, scale: float, weights_per_scale: int
+) -> NDArray[np.float32]:
+    """Each group has a scale of its own near `scale`. Types whose blocks divide a group get the same weights."""
+    digits = random.integers(-1, 2, count, dtype=np.int8)
+    if weight_type.block_bytes * 8 < weight_type.block_weights * math.log2(3):
+        # A type without a zero would round every zero the same way, and so give all rows a common mean.
+        digits = np.where(digits, digits, random.choice(np.array([-1, 1], np.int8), count))
+    group = math.lcm(weights_per_scale, weight_type.block_weights)
+    scales = (scale * (0.5 + random.random(math.ceil(count / group)))).astype(np.float16).astype(np.float32)
+    weights = np.repeat(scales, group)[:count]
+    weights *= digits
+    return weights
+
+
+def quantize(ggml: ctypes.CDLL, weight_type: WeightType, weights: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """The bytes of a contiguous array's rows, as the build's own quantizer packs them."""
+    row = weights.shape[-1]
     importance = np.ones(row, dtype=np.float32)  # some types cannot be quantized without
     blocks = np.empty(weight_type.bytes_of(weights.size), dtype=np.uint8)
     ggml.ggml_quantize_chunk(
-        weight_type.id, weights.ctypes.data, blocks.ctypes.data, 0, _GROUPS, row, importance.ctypes.data
+        weight_type.id, weights.ctypes.data, blocks.ctypes.data, 0, weights.size // row, row, importance.ctypes.data
     )
-    return Pool(weight_type, blocks)
+    return blocks

@@ -60,7 +60,7 @@ class Worker:
         # A later failure is then explained by its own output alone.
         self._log.seek(0)
         self._log.truncate()
-        if isinstance(reply, NotTimed | InputError):
+        if isinstance(reply, NotTimed | InputError | OSError):
             raise reply
         return reply
 
@@ -105,9 +105,10 @@ def _serve(connection: Connection) -> None:
     while True:
         method, args, kw = connection.recv()
         try:
-            connection.send(method(device, *args, **kw))
-        except NotTimed as reason:
-            connection.send(reason)
+            reply = method(device, *args, **kw)
+        except (NotTimed, OSError) as reason:
+            reply = reason
+        connection.send(reply)
 
 
 if __name__ == "__main__":
