@@ -2,6 +2,7 @@ import os
 import subprocess
 
 import pytest
+from small_tree import commit_all, small_series, write_tree
 
 from tq1gen.commit import pinned_tree
 
@@ -14,6 +15,14 @@ GIT_ENVIRONMENT = {
     "GIT_COMMITTER_NAME": "user",
     "GIT_COMMITTER_EMAIL": "user@example.invalid",
 }
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` deselects
+def pytest_collection_modifyitems(items):
+    """A test that needs the pinned tree, directly or through another fixture, is slow without saying so."""
+    for item in items:
+        if "pin" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +52,20 @@ def clone(pin, git, tmp_path):
     git(tmp_path, "clone", "--quiet", "--sparse", pin, path)
     git(path, "sparse-checkout", "set", "--cone", "cmake", "ggml", "tests")
     return path
+
+
+@pytest.fixture
+def small_specs(monkeypatch, tmp_path_factory):
+    """Within this process, the series of small_tree.py stands in for the shipped one."""
+    series = small_series(tmp_path_factory.mktemp("templates") / "kernel.cuh")
+    monkeypatch.setattr("tq1gen.commit.checkout.load_series", lambda backend: series)
+    monkeypatch.setattr("tq1gen.edit.editor.formats_to_register", lambda tree, formats: [])
+
+
+@pytest.fixture
+def small(small_specs, git, tmp_path):
+    """A repository of the small tree."""
+    return commit_all(git, write_tree(tmp_path / "small"))
 
 
 @pytest.fixture(scope="session")

@@ -29,7 +29,7 @@ def make(tmp_path):
 
     def make(*patches, archs=(), tree=TREE, requires=()):
         series = Series(name="test", requires=requires, patches=[{"message": "patch", **patch} for patch in patches])
-        return make_changes(tree, Selection(FORMATS, archs, ("test",)), [series], tmp_path)
+        return make_changes(tree, Selection(FORMATS, archs, ("test",)), [series], tmp_path)[:2]
 
     return make
 

@@ -1,6 +1,7 @@
 """A patched checkout follows upstream, also where the pull conflicts with the series."""
 
 import pytest
+from small_tree import CONVERT, replace
 from test_trees import OLDER
 
 from tq1gen.commit import Checkout, pinned_tree
@@ -8,7 +9,6 @@ from tq1gen.errors import InputError
 from tq1gen.spec import select
 
 NEWER, OLDEST = OLDER
-CONVERT = "ggml/src/ggml-cuda/convert.cu"
 MMQ = "ggml/src/ggml-cuda/mmq.cuh"
 
 
@@ -19,13 +19,14 @@ def fork(git, tmp_path):
     That release changes lines next to ours, takes some of ours in, and renames a table.
     """
     git(tmp_path, "clone", "--sparse", pinned_tree(OLDEST), ".")
-    git(tmp_path, "sparse-checkout", "set", "docs", "ggml", "src", "tests")
+    git(tmp_path, "sparse-checkout", "set", "docs", "ggml", "gguf-py", "include", "src", "tests", "tools/quantize")
     (tmp_path / ".git/objects/info/alternates").write_bytes(bytes(pinned_tree(NEWER) / ".git/objects"))
     next_release = git(tmp_path, "commit-tree", "-p", "HEAD", "-m", "Next", f"{NEWER.commit}^{{tree}}")
     git(tmp_path, "branch", "upstream", next_release)
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pull", [("merge", "-Xtheirs"), ("rebase", "-Xours")], ids=["merge", "rebase"])
 def test_one_apply_follows_a_pull_that_kept_upstreams_side(fork, git, pull):
     (fork / MMQ).write_text((fork / MMQ).read_text().replace("#pragma once\n", "#pragma once // mine\n"))
@@ -38,6 +39,7 @@ def test_one_apply_follows_a_pull_that_kept_upstreams_side(fork, git, pull):
     assert git(fork, "diff", "--numstat", "upstream", "HEAD") == f"1\t1\t{MMQ}"
 
 
+@pytest.mark.slow
 def test_a_line_of_the_user_in_a_rebased_commit_of_ours_is_not_dropped(fork, git):
     Checkout(fork).apply(select())
     git(fork, "rebase", "-Xours", "upstream")
@@ -47,24 +49,24 @@ def test_a_line_of_the_user_in_a_rebased_commit_of_ours_is_not_dropped(fork, git
         Checkout(fork).revert()
 
 
-def test_a_line_that_the_user_added_in_a_merge_stays(clone, git):
-    git(clone, "branch", "upstream", git(clone, "commit-tree", "-p", "HEAD", "-m", "Next", "HEAD^{tree}"))
-    Checkout(clone).apply(select())
-    git(clone, "merge", "--no-commit", "upstream")
-    (clone / CONVERT).write_text((clone / CONVERT).read_text() + "// mine\n")
-    git(clone, "commit", "--all", "--no-edit")
-    Checkout(clone).revert()
-    assert git(clone, "diff", "--numstat", "upstream", "HEAD") == f"1\t0\t{CONVERT}"
+def test_a_line_that_the_user_added_in_a_merge_stays(small, git):
+    git(small, "branch", "upstream", git(small, "commit-tree", "-p", "HEAD", "-m", "Next", "HEAD^{tree}"))
+    Checkout(small).apply(select())
+    git(small, "merge", "--no-commit", "upstream")
+    (small / CONVERT).write_text((small / CONVERT).read_text() + "// mine\n")
+    git(small, "commit", "--all", "--no-edit")
+    Checkout(small).revert()
+    assert git(small, "diff", "--numstat", "upstream", "HEAD") == f"1\t0\t{CONVERT}"
 
 
-def test_a_passage_that_the_user_removed_is_not_put_down_to_a_conflict(clone, git):
-    git(clone, "switch", "-c", "upstream")
-    (clone / CONVERT).write_text((clone / CONVERT).read_text() + "// theirs\n")
-    git(clone, "commit", "-am", "Next")
-    git(clone, "switch", "-")
-    Checkout(clone).apply(select())
-    (clone / CONVERT).write_text((clone / CONVERT).read_text().replace('#include "ternary/dequantize.cuh"\n', ""))
-    git(clone, "commit", "-am", "Mine")
-    git(clone, "merge", "upstream")
-    with pytest.raises(InputError, match="a later commit changed lines"):
-        Checkout(clone).apply(select())
+def test_a_passage_that_the_user_removed_is_not_put_down_to_a_conflict(small, git):
+    git(small, "switch", "-c", "upstream")
+    (small / CONVERT).write_text((small / CONVERT).read_text() + "// theirs\n")
+    git(small, "commit", "-am", "Next")
+    git(small, "switch", "-")
+    Checkout(small).apply(select())
+    replace(small / CONVERT, '#include "ternary/kernel.cuh"\n', "")
+    git(small, "commit", "-am", "Mine")
+    git(small, "merge", "upstream")
+    with pytest.raises(InputError, match="changed later"):
+        Checkout(small).apply(select())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-Checkout = Annotated[Path, typer.Argument(metavar="CHECKOUT", help="A llama.cpp git work tree.")]
+Checkout = Annotated[Path, typer.Argument(metavar="CHECKOUT", help="A llama.cpp checkout.")]
 Formats = Annotated[
     list[str] | None,
     typer.Option("--format", metavar="NAME|FILE", help="A block format, shipped or your own. Can repeat."),

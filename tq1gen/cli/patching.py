@@ -9,21 +9,22 @@ import typer
 from tq1gen.cli import options
 
 if TYPE_CHECKING:
-    from tq1gen.commit import Report
+    from tq1gen.commit import SeriesReport
 
 DEFAULT_CLONE = Path("llama.cpp")
 
 OptionalCheckout = Annotated[
     Path | None,
-    typer.Argument(metavar="[CHECKOUT]", help="A llama.cpp git work tree; by default the pinned llama.cpp."),
+    typer.Argument(metavar="[CHECKOUT]", help="A tree that has ggml in it; by default the pinned llama.cpp."),
 ]
 
 _HEADLINES = {
-    "generated": "wrote the series; apply it with `git am`",
-    "applied": "applied the series; build with {options} as usual, or run `tq1gen build`",
+    "generated": "wrote the series; apply it with `git am` or `patch -p1`",
+    "applied": "applied the series; build with {options} as usual",
     "replaced": "replaced the older series; build again",
     "reverted": "removed the series",
     "current": "the series is applied and current",
+    "incomplete": "the series is applied, but this tree has changed so that it lost patches; upgrade tq1gen",
     "outdated": "the series is applied but outdated; run `tq1gen apply`",
     "unpatched": "no series is applied",
     "interrupted": "an earlier run was interrupted; run `tq1gen apply` or `tq1gen revert` again",
@@ -38,6 +39,7 @@ def generate(
     archs: options.Archs = None,
     dropped_archs: options.DroppedArchs = None,
     backends: options.Backends = None,
+    squash: Annotated[bool, typer.Option("--squash", help="Write the series as one patch.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Write the series as patch files, changing nothing in the tree."""
@@ -48,7 +50,11 @@ def generate(
     if checkout is None:
         select(*choices)  # a bad spec is reported before the download
     tree = Checkout(checkout or pinned_tree())
-    _show(tree.generate(tree.select(*choices, dropped_archs or (), dropped_formats or ()), output), output, as_json)
+    _show(
+        tree.generate(tree.select(*choices, dropped_archs or (), dropped_formats or ()), output, squashed=squash),
+        output,
+        as_json,
+    )
 
 
 def apply(
@@ -60,7 +66,7 @@ def apply(
     backends: options.Backends = None,
     as_json: options.Json = False,
 ) -> None:
-    """Commit the series in a checkout, or update it.
+    """Put the series into a tree, as commits if git tracks it, or update it.
 
     With no CHECKOUT, the pinned llama.cpp is first cloned into ./llama.cpp.
     """
@@ -84,14 +90,20 @@ def status(checkout: options.Checkout, as_json: options.Json = False) -> None:
     _show(Checkout(checkout).status(), checkout, as_json)
 
 
-def revert(checkout: options.Checkout, as_json: options.Json = False) -> None:
+def revert(
+    checkout: options.Checkout,
+    keep_options: Annotated[
+        bool, typer.Option("--keep-options", help="Leave .tq1gen.yaml, so that a later apply makes the same choices.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
     """Take the series out of a checkout."""
     from tq1gen.commit import Checkout
 
-    _show(Checkout(checkout).revert(), checkout, as_json)
+    _show(Checkout(checkout).revert(keep_options=keep_options), checkout, as_json)
 
 
-def _show(report: "Report", folder: Path, as_json: bool) -> None:
+def _show(report: "SeriesReport", folder: Path, as_json: bool) -> None:
     selection = report.selection
     choices = {
         "formats": [format.name for format in selection.formats] if selection else [],
@@ -100,7 +112,16 @@ def _show(report: "Report", folder: Path, as_json: bool) -> None:
     }
     if as_json:
         print(
-            json.dumps({"state": report.state, **choices, "patches": report.patches, "notes": report.notes}, indent=2)
+            json.dumps(
+                {
+                    "state": report.state,
+                    **choices,
+                    "patches": report.patches,
+                    "notes": report.notes,
+                    "lost": report.lost,
+                },
+                indent=2,
+            )
         )
         return
     cmake_options = " or ".join(f"-DGGML_{backend.upper()}=ON" for backend in choices["backends"])
@@ -111,3 +132,5 @@ def _show(report: "Report", folder: Path, as_json: bool) -> None:
         print(f"  {number}. {patch}")
     for note in report.notes:
         print(f"  note: {note}")
+    for subject in report.lost:
+        print(f"  lost: {subject}")

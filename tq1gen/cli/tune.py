@@ -93,7 +93,7 @@ def _current_selection(checkout: Path, archs: list[str]) -> "Selection":
 
     tree = Checkout(checkout)
     selection, state = tree.select(archs=archs), tree.status().state
-    if state != "current" or "cuda" not in selection.backends:
+    if state not in ("current", "incomplete") or "cuda" not in selection.backends:
         raise InputError(
             f"{checkout}: tune needs a current CUDA series. Run `tq1gen apply --backend cuda` on it first."
         )

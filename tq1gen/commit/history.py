@@ -1,27 +1,20 @@
 """Finds the commits of an applied series, and works out what the tree would be without them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
-from tq1gen.commit.lines import NO_DIFFERENCE, Difference, TangledSeries, has_word, undo
+from tq1gen.commit.lines import NO_DIFFERENCE, Difference, TangledSeries, Versions, has_word, undo
 from tq1gen.commit.record import RECORD_PATH
 from tq1gen.commit.repository import AUTHOR, Files, Repository
-from tq1gen.commit.seals import TRAILER, Versions, changed_blobs, is_ours_alone, read_versions
+from tq1gen.commit.seals import TRAILER, changed_blobs, is_ours_alone, read_versions
+from tq1gen.commit.store import AppliedSeries
 from tq1gen.edit import Change
 
 
-@dataclass(frozen=True)
-class AppliedSeries:
-    commits: list[str]  # oldest first
-    subjects: list[str]
-    removal: Change  # what takes the series out of HEAD
-    rewind_to: str | None  # the commit below the series, if the series is the tip and unpublished
-
-
-def find_series(repository: Repository, head: str, files: Files) -> AppliedSeries:
-    """The series of a tree that has a record: our commits, from the one that added the record on."""
+def find_series(repository: Repository, files: Files, home: str) -> AppliedSeries:
+    """The series whose record is in the folder `home`: our commits there, from the one that added the record on."""
+    head, record = files.commit, home + RECORD_PATH
     added = repository.git(
-        "log", "--no-show-signature", "--no-follow", "--diff-filter=A", "-1", "--format=%H %P", head, "--", RECORD_PATH
+        "log", "--no-show-signature", "--no-follow", "--diff-filter=A", "-1", "--format=%H %P", head, "--", record
     )
     first, *parents = added.split() or [head]
     if not parents:
@@ -29,7 +22,8 @@ def find_series(repository: Repository, head: str, files: Files) -> AppliedSerie
             "The history of this checkout does not reach back to where the series was applied. "
             "If it is a shallow clone, run `git fetch --unshallow`; nothing was modified."
         )
-    since = (head, f"^{parents[0]}", "--")
+    # Another vendored tree in the same repository may have a series of its own.
+    since = ("--full-history", head, f"^{parents[0]}", "--", *filter(None, [home]))
     commits = repository.git(
         "rev-list", "--topo-order", "--reverse", "--no-merges", f"--grep=^{TRAILER}: ", *since
     ).split()
@@ -43,7 +37,7 @@ def find_series(repository: Repository, head: str, files: Files) -> AppliedSerie
         message = repository.blob(commit).partition(b"\n\n")[2].decode(errors="replace")
         subjects.append(message.partition("\n")[0])
         steps.append(read_versions(repository, commit))
-        if not is_ours_alone(repository, commit, steps[-1], ours):
+        if not is_ours_alone(repository, commit, steps[-1], ours, home):
             raise TangledSeries(
                 f'Commit {commit[:12]}, "{subjects[-1]}", holds part of the series but was amended or squashed. '
                 "Move your changes to a commit of their own, or `git revert` the series; nothing was modified."
@@ -55,14 +49,14 @@ def find_series(repository: Repository, head: str, files: Files) -> AppliedSerie
         names = _renames(repository, commits[-1], head)
         steps = [{names.get(path, path): contents for path, contents in step.items()} for step in steps]
         ours = {names.get(path, path): lines for path, lines in ours.items()}
-    merged = _last_merged(repository, head, first, descendants)
+    merged = _last_merged(repository, head, first, descendants, record)
     restored = _without(repository, head, files, steps, ours, merged, set(descendants))
     is_tip = len(descendants) + 1 == len(commits) and commits[-1] == head
     published = repository.git("for-each-ref", "--count=1", "--contains", first, "refs/remotes", "refs/tags")
     message = (
         "Remove the ternary patch series\n\nIts commits are published or lie below others, so they are not rewritten.\n"
     )
-    return AppliedSeries(commits, subjects, Change(message, restored), parents[0] if is_tip and not published else None)
+    return AppliedSeries(subjects, Change(message, restored), parents[0] if is_tip and not published else None)
 
 
 def _without(
@@ -104,13 +98,15 @@ def _renames(repository: Repository, old: str, new: str) -> dict[str, str]:
     return dict(zip(entries[1::3], entries[2::3], strict=True))
 
 
-def _last_merged(repository: Repository, head: str, first: str, descendants: Collection[str]) -> str | None:
+def _last_merged(
+    repository: Repository, head: str, first: str, descendants: Collection[str], record: str
+) -> str | None:
     """The newest commit without a series that was merged into ours, such as upstream's at the last pull."""
     merges = repository.git("rev-list", "--topo-order", "--merges", "--parents", head, f"^{first}", "--")
     parents = (
         parent for merge in map(str.split, merges.splitlines()) if merge[0] in descendants for parent in merge[1:]
     )
-    return next((parent for parent in parents if not repository.git("ls-tree", parent, "--", RECORD_PATH)), None)
+    return next((parent for parent in parents if not repository.git("ls-tree", parent, "--", record)), None)
 
 
 def _commits_by_others(repository: Repository, head: str, since: str, paths: Collection[str]) -> list[str]:

@@ -2,10 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from tq1gen.errors import InputError
+
+type Versions = Mapping[str, tuple[bytes | None, bytes | None]]  # each file before and after a change
 
 has_word = re.compile(rb"\w").search
 
@@ -54,8 +57,8 @@ def undo(path: str, before: bytes | None, after: bytes | None, current: bytes | 
     if _lines(current) == _lines(after) and (before is None or current == after):
         return before
     tangled = TangledSeries(
-        f"{path}: a later commit changed lines of the series, and regenerating them would lose that change. "
-        "Revert it, or move it to lines of its own; nothing was modified."
+        f"{path}: lines of the series were changed later, and regenerating them would lose that change. "
+        "Undo it, or move it to lines of its own; nothing was modified."
     )
     if before is None or after is None:
         raise tangled

@@ -2,12 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tq1gen.commit.git_process import run_git
-from tq1gen.commit.repository import AUTHOR, Files, Repository
+from tq1gen.commit.repository import AUTHOR, Repository
 from tq1gen.commit.seals import TRAILER
+from tq1gen.commit.store import final_files
 from tq1gen.edit import Change
 from tq1gen.errors import InputError
 
@@ -15,10 +16,18 @@ from tq1gen.errors import InputError
 _FORMAT = ("--zero-commit", "--no-signature", "--numbered", "--abbrev=12", "--no-renames", "--diff-algorithm=histogram")
 
 
-def write_patch_files(base: Files, changes: Sequence[Change], folder: Path) -> list[Path]:
+def squash(changes: Sequence[Change]) -> Change:
+    """One patch, for tools that test in reverse whether each is applied. Its file has the same name for any specs."""
+    subjects = "".join(f"- {change.subject}\n" for change in changes)
+    return Change(f"Add the ternary patch series\n\n{subjects}", final_files(changes))
+
+
+def write_patch_files(
+    base: Mapping[str, bytes], modes: Mapping[str, str], changes: Sequence[Change], folder: Path
+) -> list[Path]:
     """Replaces an older series of ours in the folder, and touches nothing else there."""
     with tempfile.TemporaryDirectory(prefix="tq1gen-") as scratch:
-        patches = _format_patches(base, changes, Path(scratch)) if changes else []
+        patches = _format_patches(base, modes, changes, Path(scratch)) if changes else []
         targets = [folder / patch.name for patch in patches]
         ours = [path for path in folder.glob("[0-9][0-9][0-9][0-9]-*.patch") if _is_ours(path)]
         for target in targets:
@@ -33,12 +42,13 @@ def write_patch_files(base: Files, changes: Sequence[Change], folder: Path) -> l
     return targets
 
 
-def _format_patches(base: Files, changes: Sequence[Change], scratch: Path) -> list[Path]:
+def _format_patches(
+    base: Mapping[str, bytes], modes: Mapping[str, str], changes: Sequence[Change], scratch: Path
+) -> list[Path]:
     """Uses a repository of only the touched files, so the user's objects and settings play no part."""
     run_git(scratch, "init", "--quiet", "--bare", isolated=True)
     repository = Repository(scratch, isolated=True)
-    start = Change("base\n", {path: base[path] for change in changes for path in change.files if path in base})
-    tip = repository.write_commits(None, [start, *changes], base.modes)
+    tip = repository.write_commits(None, [Change("base\n", base), *changes], modes)
     repository.git("format-patch", *_FORMAT, "-o", scratch / "patches", f"-{len(changes)}", tip)
     return sorted((scratch / "patches").iterdir())
 

@@ -1,18 +1,20 @@
 """The file in a patched tree that says which specs its series was made from."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import model_validator
 
+from tq1gen.edit.tree_types import with_tree_ids
 from tq1gen.spec import Arch, Format, Selection, default_archs, load_format
 from tq1gen.spec.base import Name, Spec, SpecFault
 from tq1gen.spec.reader import parse_spec, read_spec
 from tq1gen.spec.selection import is_shipped, override
 
 RECORD_PATH = ".tq1gen.yaml"
-VERSION = 2  # a record of version 1 has the same keys, but for those that DecodeTiles migrates
+VERSION = 3  # earlier records have the same keys, but for those that the models of their specs migrate
 
 _HEADER = "# The options of the ternary patch series. `tq1gen apply` reads and rewrites this file.\n"
 
@@ -54,6 +56,12 @@ def parse_record(data: bytes) -> Selection:
 
 
 def read_record(checkout: Path) -> Selection | None:
-    """The specs of the series in this work tree, or None if it is unpatched. Needs no git history."""
+    """The specs of the series in this llama.cpp, or None if it is unpatched. Needs no git history.
+
+    A format has the id that the tree gives its type, since that is the one that a build of the tree knows.
+    """
     path = checkout / RECORD_PATH
-    return read_spec(_Record, path).selection() if path.exists() else None
+    if not path.exists():
+        return None
+    selection = read_spec(_Record, path).selection()
+    return replace(selection, formats=with_tree_ids(checkout, selection.formats))

@@ -1,12 +1,12 @@
 """A git repository: the files of its commits, and new commits that leave the work tree and the branch alone."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tq1gen.commit.git_process import GitError, ObjectReader, run_git
+from tq1gen.commit.git_process import ObjectReader, run_git
 from tq1gen.edit import Change
-from tq1gen.errors import InputError
 
 AUTHOR = "tq1gen <tq1gen@example.invalid>"
 AUTHOR_TIME = 1767225600  # 2026-01-01: a fixed date gives the same bytes on every run
@@ -15,36 +15,30 @@ _SCRATCH_REF = "refs/tq1gen/import"
 
 
 class Files(Mapping[str, bytes]):
-    """The files of a commit, read when asked for, with `changes` laid over them."""
+    """The files of a commit, read when asked for."""
 
-    def __init__(
-        self, repository: "Repository", commit: str, changes: Mapping[str, bytes | None] | None = None
-    ) -> None:
-        self._repository = repository
-        self._changes = changes or {}
-        self._blobs: dict[str, str] = {}
+    def __init__(self, repository: "Repository", commit: str) -> None:
+        self.commit = commit
         self.modes: dict[str, str] = {}
+        self._repository = repository
+        self._blobs: dict[str, str] = {}
         for entry in repository.entries("ls-tree", "-r", "-z", commit):
             details, _, path = entry.partition("\t")
             mode, kind, blob = details.split()
             if kind == "blob":
                 self.modes[path], self._blobs[path] = mode, blob
-        self._paths = {path for path in (*self._blobs, *self._changes) if self._changes.get(path, b"") is not None}
 
     def __getitem__(self, path: str) -> bytes:
-        if path not in self._paths:
-            raise KeyError(path)
-        changed = self._changes.get(path)
-        return self._repository.blob(self._blobs[path]) if changed is None else changed
+        return self._repository.blob(self._blobs[path])
 
     def __contains__(self, path: object) -> bool:
-        return path in self._paths
+        return path in self._blobs
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
+        return iter(self._blobs)
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self._blobs)
 
 
 class Repository:
@@ -82,9 +76,9 @@ class Repository:
                 stream.append(f"from {parent}\n".encode())
             for path, data in sorted(change.files.items()):
                 if data is None:
-                    stream.append(os.fsencode(f"D {path}\n"))
+                    stream.append(b"D %b\n" % _quoted(path))
                 else:
-                    stream += [os.fsencode(f"M {modes.get(path, '100644')} inline {path}\n"), _data(data)]
+                    stream += [b"M %b inline %b\n" % (modes.get(path, "100644").encode(), _quoted(path)), _data(data)]
         # A reset without `from` empties the branch, so that fast-import writes no ref at all.
         stream.append(f"\nget-mark :{len(changes)}\nreset {_SCRATCH_REF}\n\ndone\n".encode())
         return self.git("fast-import", "--quiet", "--done", stdin=b"".join(stream))
@@ -94,31 +88,6 @@ def _data(data: bytes) -> bytes:
     return b"data %d\n%b\n" % (len(data), data)
 
 
-def _tracking_repository(folder: Path) -> str | None:
-    try:
-        run_git(folder, "ls-files", "--error-unmatch", "--", "ggml")
-    except GitError:
-        return None
-    return os.fsdecode(run_git(folder, "rev-parse", "--show-toplevel")).rstrip("\n")
-
-
-def open_checkout(path: Path) -> Repository:
-    """The repository whose work tree is exactly `path`. A folder inside some other repository does not count."""
-    if not path.is_dir():
-        raise InputError(f"{path}: no such folder. Name a llama.cpp checkout.")
-    if not (path / "ggml").is_dir():
-        raise InputError(f"{path}: not a llama.cpp checkout, since it has no ggml folder. Name the top folder of one.")
-    remedy = "The series is a set of commits, so run `git init && git add -A && git commit -m import` there first."
-    if not (path / ".git").exists():
-        if root := _tracking_repository(path):
-            raise InputError(
-                f"{path}: this is a folder of the repository {root}, not a checkout of its own. Run `tq1gen generate` "
-                "on a clone of the same llama.cpp, and apply its patches with `git am --directory=FOLDER`."
-            )
-        raise InputError(f"{path}: this folder has no git history. {remedy}")
-    repository = Repository(path.resolve())
-    try:
-        repository.head()
-    except GitError as error:
-        raise InputError(f"{path}: this repository has no commit yet. {remedy}") from error
-    return repository
+def _quoted(path: str) -> bytes:
+    """A path as fast-import reads it, whatever the folders above a vendored tree are called."""
+    return b'"%b"' % re.sub(rb'["\\\n]', lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))

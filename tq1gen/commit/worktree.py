@@ -6,6 +6,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from tq1gen.commit.git_process import GitError
+from tq1gen.commit.obstacles import refuse_obstacles
 from tq1gen.commit.repository import Files, Repository
 from tq1gen.errors import InputError
 
@@ -30,7 +31,9 @@ def move_head(repository: Repository, old: str, new: str, reason: str) -> None:
             return
         if head != old:
             raise InputError(f"{repository.root}: HEAD moved while tq1gen ran. Run it again; nothing was modified.")
-        _refuse_unfinished_work(repository, repository.changed_paths(old, new))
+        paths = repository.changed_paths(old, new)
+        _refuse_unfinished_work(repository, paths)
+        refuse_obstacles(repository.root, paths)
         _journal(repository).write_text(f"{old} {new}\n")
         try:
             _switch_files(repository, old, new)
@@ -81,6 +84,10 @@ def _switch_files(repository: Repository, old: str, new: str) -> None:
     with suppress(GitError):
         repository.git("update-index", "-q", "--unmerged", "--refresh")
     repository.git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new)
+    # read-tree only warns of a file that it cannot delete.
+    for path in repository.entries("diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=D", old, new):
+        if (repository.root / path).exists():
+            raise InputError(f"{repository.root / path}: git could not delete this file; nothing was modified.")
 
 
 def _roll_back(repository: Repository) -> None:

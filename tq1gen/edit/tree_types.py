@@ -3,7 +3,7 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tq1gen.edit.enums import Enum, read_enum
@@ -38,7 +38,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 def formats_to_register(tree: Mapping[str, bytes], formats: Sequence[Format]) -> list[Format]:
-    """The formats that the tree lacks. Refuses one whose number is taken, and one that the tree defines otherwise."""
+    """The formats that the tree lacks. Refuses one whose number is taken, and one that has another block there."""
     if _TYPES not in tree:
         return []
     types = read_enum(_source(tree, _TYPES), "ggml_type")
@@ -46,7 +46,6 @@ def formats_to_register(tree: Mapping[str, bytes], formats: Sequence[Format]) ->
     for format in formats:
         if format not in new:
             _check_block(tree, format)
-            _check_id(format, types)
         elif format.type_id is None:
             raise InputError(
                 f"{_TYPES}: this tree does not define the type {format.name.upper()}. "
@@ -59,18 +58,44 @@ def formats_to_register(tree: Mapping[str, bytes], formats: Sequence[Format]) ->
         )
     if new:
         del types.members["GGML_TYPE_COUNT"]  # its value is the next free id
-        file_types = read_enum(_source(tree, _FILE_TYPES), "llama_ftype")
         for format in new:
-            _check_names(tree, format, file_types)
+            _check_names(tree, format)
         _check_free(_TYPES, "type_id", types, {format.name: format.type_id for format in new})
-        _check_free(_FILE_TYPES, "file_type", file_types, {format.name: format.llama_ftype_id for format in new})
+    if new and _FILE_TYPES in tree:  # a tree with ggml alone has no file types
+        _check_file_types(read_enum(_source(tree, _FILE_TYPES), "llama_ftype"), new)
     return new
 
 
 def type_numbers(checkout: Path) -> dict[str, int]:
     """The value of each GGML_TYPE_ in a work tree."""
-    types = read_enum(Source(_TYPES, (checkout / _TYPES).read_bytes()), "ggml_type")
-    return {name: member.value for name, member in types.members.items()}
+    return _numbers((checkout / _TYPES).read_bytes())
+
+
+def with_tree_ids(checkout: Path, formats: Sequence[Format]) -> tuple[Format, ...]:
+    """The formats, each with the `type_id` that this work tree has for it where the two differ."""
+    numbers = type_numbers(checkout) if (checkout / _TYPES).exists() else {}
+    other_ids = _other_ids(numbers, formats)
+    return tuple(
+        each.model_copy(update={"type_id": other_ids[each]}) if each in other_ids else each for each in formats
+    )
+
+
+def id_notes(tree: Mapping[str, bytes], formats: Sequence[Format]) -> Iterator[str]:
+    """A note for each format that the tree defines under another id than its spec."""
+    for format, number in _other_ids(_numbers(tree[_TYPES]) if _TYPES in tree else {}, formats).items():
+        yield (
+            f"this tree defines {format.name.upper()} itself, with the id {number}, and the series uses that. "
+            f"It cannot load a file that has the id {format.type_id}; `tq1gen convert` rewrites one"
+        )
+
+
+def _other_ids(numbers: Mapping[str, int], formats: Sequence[Format]) -> dict[Format, int]:
+    known = {format: numbers[format.ggml_type] for format in formats if format.ggml_type in numbers}
+    return {format: number for format, number in known.items() if format.type_id not in (None, number)}
+
+
+def _numbers(header: bytes) -> dict[str, int]:
+    return {name: member.value for name, member in read_enum(Source(_TYPES, header), "ggml_type").members.items()}
 
 
 def _source(tree: Mapping[str, bytes], path: str) -> Source:
@@ -79,27 +104,23 @@ def _source(tree: Mapping[str, bytes], path: str) -> Source:
     return Source(path, tree[path])
 
 
-def _check_id(format: Format, types: Enum) -> None:
-    number = types.members[format.ggml_type].value
-    if format.type_id not in (None, number):
-        raise InputError(
-            f"{_TYPES}: this tree's {format.ggml_type} is {number}, but the spec's `type_id` is {format.type_id}. "
-            "Correct the spec, or rename it. Nothing was modified."
-        )
-
-
-def _check_names(tree: Mapping[str, bytes], format: Format, file_types: Enum) -> None:
+def _check_names(tree: Mapping[str, bytes], format: Format) -> None:
     blocks = _source(tree, _BLOCKS).data
     for name in (f"QK_{format.name.upper()}", f"block_{format.name}"):
         if token_pattern(name).search(blocks):
             raise InputError(f"{_BLOCKS}: {name} is taken. Rename the format; nothing was modified.")
-    if format.llama_ftype in file_types.members:
-        raise InputError(f"{_FILE_TYPES}: {format.llama_ftype} is taken. Rename the format; nothing was modified.")
     for field in format.fields:
         if field.name in _KEYWORDS:
             raise InputError(
                 f"{format.name}: the field `{field.name}` is a keyword of C or C++. Rename it; nothing was modified."
             )
+
+
+def _check_file_types(file_types: Enum, formats: Sequence[Format]) -> None:
+    for format in formats:
+        if format.llama_ftype in file_types.members:
+            raise InputError(f"{_FILE_TYPES}: {format.llama_ftype} is taken. Rename the format; nothing was modified.")
+    _check_free(_FILE_TYPES, "file_type", file_types, {format.name: format.llama_ftype_id for format in formats})
 
 
 def _check_free(path: str, key: str, enum: Enum, wanted: Mapping[str, int | None]) -> None:
@@ -108,7 +129,10 @@ def _check_free(path: str, key: str, enum: Enum, wanted: Mapping[str, int | None
     for name, number in wanted.items():
         if number is None or number in holders or number >= NUMBER_LIMIT:
             problem = f"is taken by {holders[number]}" if number in holders else f"is not below {NUMBER_LIMIT}"
-            raise InputError(f"{path}: the `{key}` {number} of {name} {problem}. Choose another; nothing was modified.")
+            raise InputError(
+                f"{path}: the `{key}` {number} of {name} {problem}. "
+                f"Choose another, or give --drop-format {name}; nothing was modified."
+            )
         holders[number] = f"the format {name}"
 
 
@@ -131,7 +155,8 @@ def _check_block(tree: Mapping[str, bytes], format: Format) -> None:
         if theirs != ours:
             raise InputError(
                 f"{_BLOCKS}: this tree's block_{format.name} {what.format(theirs)}, "
-                f"but the spec's {what.format(ours)}. Correct the spec, or rename it. Nothing was modified."
+                f"but the spec's {what.format(ours)}. "
+                f"Correct the spec, rename it, or give --drop-format {format.name}. Nothing was modified."
             )
 
 

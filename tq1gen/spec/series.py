@@ -14,7 +14,7 @@ class Step(Spec):
 
 
 class Requirement(Step):
-    """Tokens that a file of the tree must contain for the series to make sense there."""
+    """Tokens that a file of the tree must contain for a series or a patch to make sense there."""
 
     file: str
     contains: str
@@ -62,6 +62,7 @@ class Patch(Spec):
     when: str | None = None
     formats: str | None = None  # a condition on `format`; the patch serves only those that meet it
     optional: bool = False
+    requires: tuple[Requirement, ...] = ()  # an unmet one counts as a missing site
     needs: Names = ()  # files of earlier patches; the lack of one counts as a missing site
     kernels: tuple[Kernel, ...] = ()
     notes: tuple[Note, ...] = ()
