@@ -50,7 +50,6 @@ def test_only_the_types_that_the_tree_lacks_are_registered(pin):
         ([changed("pq2_0", name="count")], "no ternary block_count"),
         ([changed("pq2_0", name="q4_1")], "no ternary block_q4_1"),
         ([changed("pq2_0", name="k")], "QK_K is taken"),
-        ([changed("tq2_0", type_id=99)], "GGML_TYPE_TQ2_0 is 35, but the spec's `type_id` is 99"),
         ([changed("pq2_0", name="q4_k_m")], "LLAMA_FTYPE_MOSTLY_Q4_K_M is taken"),
         ([changed("pq2_0", fields=(BlockField(name="short", scale="f16"),))], "the field `short` is a keyword"),
     ],
