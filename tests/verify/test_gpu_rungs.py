@@ -36,7 +36,11 @@ def test_a_good_build_passes_without_git_or_the_generator(verify, tmp_path):
     result = verify("--sanitizer", "--json", GGML_CUDA_TERNARY_PORTABLE="1", PYTHONPROFILEIMPORTTIME="1")
     rungs = result.report["rungs"]
     assert result.returncode == 0, result.stdout
-    assert {name for name, rung in rungs.items() if rung["status"] == "not run"} == {"decoder", "compile"}
+    assert {name for name, rung in rungs.items() if rung["status"] == "not run"} == {
+        "decoder",
+        "compile",
+        "architectures",
+    }
     assert rungs["ops"]["data"]["passed"]["tq1_0"]["portable"]["MUL_MAT_ID"] == 2
     assert rungs["profile"]["data"]["austen-moe-tq1_0"] == {
         "default": {"ternary_prefill": 2},

@@ -78,7 +78,7 @@ class Build:
             if not self.settings and any((self.folder / name).exists() for name in ("build.ninja", "Makefile")):
                 return  # the build tool configures again by itself when it has to
             options = _definitions(self.settings)
-        result = run_tool(_cmake(), "-S", self.checkout.absolute(), "-B", self.folder.absolute(), *options)
+        result = run_tool(find_cmake(), "-S", self.checkout.absolute(), "-B", self.folder.absolute(), *options)
         if result.returncode:
             if is_new:
                 cache.unlink(missing_ok=True)  # or the next attempt would take these settings for the user's
@@ -87,32 +87,12 @@ class Build:
 
     def make(self, jobs: int | None = None) -> BuildFolder:
         self.configure()
-        command = [_cmake(), "--build", self.folder.absolute(), "-j", str(jobs or cores()), "--target", *PROGRAMS]
-        messages = []
-        with (
-            progress_bar("building") as show,
-            subprocess.Popen(
-                list(map(str, command)),
-                env={**os.environ, "NINJA_STATUS": "[%f/%t] "},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-            ) as process,
-        ):
-            for line in process.stdout or ():
-                if step := _STEP.match(line):
-                    show(int(step[1]), int(step[2] or 100))
-                else:
-                    messages.append(line.rstrip()[:400])  # a failed command is thousands of characters long
-        if process.returncode:
-            raise BuildFailed("\n".join([f"The build in {self.folder} failed:", *messages[-60:]]))
+        compile_targets(self.folder, PROGRAMS, jobs)
         return BuildFolder(self.folder, self.backend)
 
     def _new_folder_settings(self) -> dict[str, str]:
-        _cmake()
-        ninja = require_tool("ninja", "Install it, for example with `pip install ninja`.")
+        find_cmake()
+        ninja = find_ninja()
         found = oneapi.settings(self.folder, self.settings) if self.backend is SYCL else self._cuda_settings()
         defaults = {**NEW_FOLDER_SETTINGS, self.backend.option: "ON", "CMAKE_MAKE_PROGRAM": str(ninja)}
         return {**defaults, **found, **self.settings}
@@ -144,7 +124,35 @@ class Build:
                 )
 
 
-def _cmake() -> Path:
+def compile_targets(folder: Path, targets: Sequence[str], jobs: int | None = None) -> None:
+    command = [find_cmake(), "--build", folder.absolute(), "-j", str(jobs or cores()), "--target", *targets]
+    messages = []
+    with (
+        progress_bar("building") as show,
+        subprocess.Popen(
+            list(map(str, command)),
+            env={**os.environ, "NINJA_STATUS": "[%f/%t] "},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as process,
+    ):
+        for line in process.stdout or ():
+            if step := _STEP.match(line):
+                show(int(step[1]), int(step[2] or 100))
+            else:
+                messages.append(line.rstrip()[:400])  # a failed command is thousands of characters long
+    if process.returncode:
+        raise BuildFailed("\n".join([f"The build in {folder} failed:", *messages[-60:]]))
+
+
+def find_ninja() -> Path:
+    return require_tool("ninja", "Install it, for example with `pip install ninja`.")
+
+
+def find_cmake() -> Path:
     return require_tool("cmake", "Install it, for example with `pip install cmake`.")
 
 

@@ -49,15 +49,23 @@ def build(
     from tq1gen.build.backend import choose_backend
     from tq1gen.build.cmake import Build, BuildFailed, parse_settings
     from tq1gen.build.folder import PROGRAMS
+    from tq1gen.build.logits_program import LOGITS_PROGRAM, build_logits_program
+    from tq1gen.build.machine import MissingTool
 
     settings = parse_settings(definitions or (), cuda_archs or ())
     backend = choose_backend(backends or (), checkout, folder)
+    programs = list(PROGRAMS)
     try:
         built = Build(checkout, folder or checkout / backend.folder, settings, backend).make(jobs)
+        try:
+            build_logits_program(checkout, built, jobs)
+            programs.append(LOGITS_PROGRAM)
+        except MissingTool as obstacle:
+            print(f"The `architectures` rung will not run: {obstacle}", file=sys.stderr)
     except BuildFailed as failure:
         print(failure, file=sys.stderr)
         raise typer.Exit(1) from None
     if as_json:
-        print(json.dumps({"bin": str(built.bin), "programs": PROGRAMS}, indent=2))
+        print(json.dumps({"bin": str(built.bin), "programs": programs}, indent=2))
     else:
-        print(f"{built.bin}: built {', '.join(PROGRAMS)}")
+        print(f"{built.bin}: built {', '.join(programs)}")

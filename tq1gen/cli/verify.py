@@ -24,14 +24,22 @@ def verify(
         typer.Option(
             "--rung",
             metavar="NAME",
-            help="Run only this: decoder, compile, ops, model, profile, memcheck, racecheck, sass, devices "
-            "or other-ops; for SYCL decoder, ops, route or model. Can repeat.",
+            help="Run only this: decoder, compile, ops, model, architectures, profile, memcheck, racecheck, sass, "
+            "devices or other-ops; for SYCL decoder, ops, route or model. Can repeat.",
         ),
     ] = None,
     sanitizer: Annotated[bool, typer.Option("--sanitizer", help="Add the memcheck and racecheck rungs.")] = False,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="An unpatched build. Adds the sass rung, which compares kernels with it."),
+    ] = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="NAME|FILE",
+            help="Run the architectures rung on this: a name, a pattern such as 'gemma*', or a GGUF. Can repeat.",
+        ),
     ] = None,
     formats: options.Formats = None,
     cuda_archs: CudaArchs = None,
@@ -58,9 +66,10 @@ def verify(
     folder = folder or (checkout / backend.folder if checkout else None)
     if folder is None:
         raise InputError("Name a checkout, as in `tq1gen verify llama.cpp`, or a build folder with --build.")
-    chosen, requested = choose_rungs(rungs or (), backend, sanitizer=sanitizer, has_baseline=baseline is not None)
+    names = [*(rungs or ()), *(["architectures"] if models else ())]
+    chosen, requested = choose_rungs(names, backend, sanitizer=sanitizer, has_baseline=baseline is not None)
     settings = parse_settings(definitions or (), cuda_archs or ())
-    subject = open_subject(checkout, folder, formats or (), settings, baseline, logs, timeout, backend)
+    subject = open_subject(checkout, folder, formats or (), settings, baseline, logs, timeout, backend, models or ())
 
     outcomes = {}
     for name, outcome in climb(subject, chosen):

@@ -8,7 +8,7 @@ from tq1gen.build.backend import CUDA, SYCL, Backend
 from tq1gen.build.cmake import BuildFailed
 from tq1gen.build.machine import MissingTool
 from tq1gen.errors import InputError
-from tq1gen.verify import compilation, decoder, devices, model, ops, profile, sanitizer, sass, series
+from tq1gen.verify import architectures, compilation, decoder, devices, model, ops, profile, sanitizer, sass, series
 from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject
 from tq1gen.verify.sycl import model as sycl_model
@@ -25,6 +25,7 @@ RUNGS: dict[str, dict[str, Rung]] = {
         "compile": compilation.check,
         "ops": ops.check,
         "model": model.check,
+        "architectures": architectures.check,
         "profile": profile.check,
         "devices": devices.check,
         "memcheck": partial(sanitizer.check, tool="memcheck"),
@@ -40,7 +41,7 @@ RUNGS: dict[str, dict[str, Rung]] = {
         "model": sycl_model.check,
     },
 }
-_BY_DEFAULT = {"decoder", "compile", "ops", "route", "model", "profile"}
+_BY_DEFAULT = {"decoder", "compile", "ops", "route", "model", "architectures", "profile"}
 
 
 def choose_rungs(

@@ -19,6 +19,7 @@ from tq1gen.verify.logs import Logs, Run
 from tq1gen.verify.outcome import NotRun
 
 CUDA_SOURCES = CUDA.sources
+GPU_PROCESSES = 8  # each takes some 500 MB of the GPU, which is what limits their number
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Subject:
     logs: Logs
     timeout: float
     backend: Backend = CUDA
+    models: Sequence[str] = ()  # the user's choice for the architectures rung
 
     @property
     def formats(self) -> tuple[Format, ...]:
@@ -72,8 +74,8 @@ class Subject:
         env: Mapping[str, str] | None = None,
         under: Sequence[str] = (),
     ) -> Run:
-        # Several programs share the cores, so a thread that waits must not spin.
-        env = {"OMP_WAIT_POLICY": "PASSIVE", **(env or {})}
+        # Several programs share the cores, so a thread that waits must not spin. A backtrace takes gdb seconds.
+        env = {"OMP_WAIT_POLICY": "PASSIVE", "GGML_NO_BACKTRACE": "1", **(env or {})}
         try:
             result = self.build().run(program, *arguments, env=env, under=under, timeout=self.timeout)
         except subprocess.TimeoutExpired as hung:
@@ -81,8 +83,9 @@ class Subject:
         return self.logs.record(label, result)
 
 
-def concurrently[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int = 8) -> list[Result]:
-    """Each process on a GPU takes some 500 MB of it, which is what limits their number."""
+def concurrently[Job, Result](
+    work: Callable[[Job], Result], jobs: Iterable[Job], at_once: int = GPU_PROCESSES
+) -> list[Result]:
     with ThreadPoolExecutor(min(at_once, cores())) as pool:
         return list(pool.map(work, jobs))
 
@@ -96,6 +99,7 @@ def open_subject(
     logs: Path | None,
     timeout: float,
     backend: Backend = CUDA,
+    models: Sequence[str] = (),
 ) -> Subject:
     recorded = None
     if checkout:
@@ -112,4 +116,4 @@ def open_subject(
     if unpatched and unpatched.ternary_types():
         raise InputError(f"--baseline {baseline} is itself a patched build.")
     selection = select(formats, recorded=recorded)
-    return Subject(checkout, folder, selection, settings, unpatched, Logs(logs), timeout, backend)
+    return Subject(checkout, folder, selection, settings, unpatched, Logs(logs), timeout, backend, models)
