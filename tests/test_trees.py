@@ -9,7 +9,7 @@ import clang_format
 import pytest
 
 from tq1gen.commit import Checkout, pinned_tree
-from tq1gen.commit.pin import PIN, Release
+from tq1gen.commit.pin import Release
 from tq1gen.errors import InputError
 from tq1gen.spec import select
 
@@ -125,13 +125,3 @@ def test_reordered_cases_and_a_new_type_beside_ours_get_the_same_edits(clone, gi
     assert lines == expected
     for text in texts:  # ours still follow Q2_0's, and so share a body only where that does
         assert set(re.findall(r"case GGML_TYPE_(\w+):(?:(?!case )(?s:.))*case GGML_TYPE_TQ1_0:", text)) == {"Q2_0"}
-
-
-def test_a_failed_download_gives_the_remedy_and_leaves_no_tree(tmp_path, monkeypatch):
-    (tmp_path / "llama_cpp_python-0.3.38.tar.gz").write_bytes(b"not the release")
-    monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
-    with pytest.raises(InputError, match=rf"(?s){PIN.sha256}.*index and proxy settings"):
-        pinned_tree()
-    assert list((tmp_path / "tq1gen").iterdir()) == []

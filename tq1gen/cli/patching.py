@@ -1,6 +1,7 @@
 """The commands that make, apply, inspect and remove the series."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,13 +10,18 @@ import typer
 from tq1gen.cli import options
 
 if TYPE_CHECKING:
-    from tq1gen.commit import SeriesReport
+    from tq1gen.commit import Checkout, SeriesReport
+    from tq1gen.spec import Selection
 
 DEFAULT_CLONE = Path("llama.cpp")
 
 OptionalCheckout = Annotated[
     Path | None,
     typer.Argument(metavar="[CHECKOUT]", help="A tree that has ggml in it; by default the pinned llama.cpp."),
+]
+Models = Annotated[
+    list[Path] | None,
+    typer.Option("--for", metavar="MODEL.gguf", help="Add the formats that this model needs. Can repeat."),
 ]
 
 _HEADLINES = {
@@ -31,11 +37,37 @@ _HEADLINES = {
 }
 
 
+@dataclass(frozen=True)
+class _Choices:
+    formats: list[str] | None
+    dropped_formats: list[str] | None
+    models: list[Path] | None
+    archs: list[str] | None
+    dropped_archs: list[str] | None
+    backends: list[str] | None
+
+    def select(self, tree: "Checkout | None" = None) -> "Selection":
+        """These options over those that the tree has recorded."""
+        from tq1gen.edit.tree_types import with_tree_ids
+        from tq1gen.spec import change_formats, select
+
+        added, dropped = list(self.formats or ()), self.dropped_formats or ()
+        recorded = tree.recorded() if tree else None
+        base = select((), self.archs or (), self.backends or (), recorded, self.dropped_archs or ())
+        for model in self.models or ():
+            from tq1gen.inspect.needs import missing_formats
+
+            present = change_formats(base, added, dropped).formats
+            added += missing_formats(model, with_tree_ids(tree.layout.ggml, present) if tree else present)
+        return change_formats(base, added, dropped)
+
+
 def generate(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder for the patch files.")],
     checkout: OptionalCheckout = None,
     formats: options.Formats = None,
     dropped_formats: options.DroppedFormats = None,
+    models: Models = None,
     archs: options.Archs = None,
     dropped_archs: options.DroppedArchs = None,
     backends: options.Backends = None,
@@ -44,23 +76,19 @@ def generate(
 ) -> None:
     """Write the series as patch files, changing nothing in the tree."""
     from tq1gen.commit import Checkout, pinned_tree
-    from tq1gen.spec import select
 
-    choices = (formats or (), archs or (), backends or ())
+    choices = _Choices(formats, dropped_formats, models, archs, dropped_archs, backends)
     if checkout is None:
-        select(*choices)  # a bad spec is reported before the download
+        choices.select()  # a bad spec or model is reported before the download
     tree = Checkout(checkout or pinned_tree())
-    _show(
-        tree.generate(tree.select(*choices, dropped_archs or (), dropped_formats or ()), output, squashed=squash),
-        output,
-        as_json,
-    )
+    _show(tree.generate(choices.select(tree), output, squashed=squash), output, as_json)
 
 
 def apply(
     checkout: OptionalCheckout = None,
     formats: options.Formats = None,
     dropped_formats: options.DroppedFormats = None,
+    models: Models = None,
     archs: options.Archs = None,
     dropped_archs: options.DroppedArchs = None,
     backends: options.Backends = None,
@@ -71,16 +99,15 @@ def apply(
     With no CHECKOUT, the pinned llama.cpp is first cloned into ./llama.cpp.
     """
     from tq1gen.commit import Checkout, clone_pin
-    from tq1gen.spec import select
 
-    choices = (formats or (), archs or (), backends or ())
+    choices = _Choices(formats, dropped_formats, models, archs, dropped_archs, backends)
     if checkout is None:
         checkout = DEFAULT_CLONE
         if not checkout.exists():
-            select(*choices)  # a bad spec is reported before the download
+            choices.select()  # a bad spec or model is reported before the download
             clone_pin(checkout)
     tree = Checkout(checkout)
-    _show(tree.apply(tree.select(*choices, dropped_archs or (), dropped_formats or ())), checkout, as_json)
+    _show(tree.apply(choices.select(tree)), checkout, as_json)
 
 
 def status(checkout: options.Checkout, as_json: options.Json = False) -> None:

@@ -44,6 +44,11 @@ class Checkout:
         self._home = folder_prefix(self.layout.home, self._store.root)
         self._record = self._home + RECORD_PATH
 
+    def recorded(self) -> Selection | None:
+        """The specs of the applied series."""
+        files = self._store.files
+        return parse_record(files[self._record]) if self._record in files else None
+
     def select(
         self,
         formats: Sequence[str] = (),
@@ -53,7 +58,7 @@ class Checkout:
         dropped_formats: Sequence[str] = (),
     ) -> Selection:
         """The given options, over those that the applied series has recorded."""
-        selection = select((), archs, backends, self._recorded(), dropped_archs)
+        selection = select((), archs, backends, self.recorded(), dropped_archs)
         return change_formats(selection, formats, dropped_formats)
 
     def generate(self, selection: Selection, folder: Path, *, squashed: bool = False) -> SeriesReport:
@@ -86,7 +91,7 @@ class Checkout:
     def status(self) -> SeriesReport:
         if self._store.was_interrupted():
             return SeriesReport("interrupted")
-        if (selection := self._recorded()) is None:
+        if (selection := self.recorded()) is None:
             return SeriesReport("unpatched")
         try:
             report = self._compare(selection)[0]
@@ -105,10 +110,6 @@ class Checkout:
         kept = [Change(message, {self._record: self._store.files[self._record]})] if keep_options else []
         self._replace(applied, kept, "tq1gen revert")
         return SeriesReport("reverted", patches=applied.subjects)
-
-    def _recorded(self) -> Selection | None:
-        files = self._store.files
-        return parse_record(files[self._record]) if self._record in files else None
 
     def _applied(self) -> AppliedSeries | None:
         return self._store.find_series() if self._record in self._store.files else None
@@ -135,7 +136,7 @@ class Checkout:
 
     def _report_if_all_there(self, selection: Selection) -> SeriesReport | None:
         """A series that cannot be taken out, such as an amended one, still needs nothing if every step is there."""
-        if self._recorded() != selection:
+        if self.recorded() != selection:
             return None
         try:
             changes, _, lost = self._make_series(self._store.files, selection)

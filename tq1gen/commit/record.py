@@ -64,4 +64,4 @@ def read_record(checkout: Path) -> Selection | None:
     if not path.exists():
         return None
     selection = read_spec(_Record, path).selection()
-    return replace(selection, formats=with_tree_ids(checkout, selection.formats))
+    return replace(selection, formats=with_tree_ids(checkout / "ggml", selection.formats))

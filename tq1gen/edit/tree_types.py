@@ -11,6 +11,7 @@ from tq1gen.edit.source import MissingSite, Source, text_of, token_pattern
 from tq1gen.errors import InputError
 from tq1gen.spec import Format
 from tq1gen.spec.format import NUMBER_LIMIT
+from tq1gen.tree import GGML_HEADER
 
 _TYPES = "ggml/include/ggml.h"
 _FILE_TYPES = "include/llama.h"
@@ -71,10 +72,10 @@ def type_numbers(checkout: Path) -> dict[str, int]:
     return _numbers((checkout / _TYPES).read_bytes())
 
 
-def with_tree_ids(checkout: Path, formats: Sequence[Format]) -> tuple[Format, ...]:
-    """The formats, each with the `type_id` that this work tree has for it where the two differ."""
-    numbers = type_numbers(checkout) if (checkout / _TYPES).exists() else {}
-    other_ids = _other_ids(numbers, formats)
+def with_tree_ids(ggml: Path, formats: Sequence[Format]) -> tuple[Format, ...]:
+    """The formats, each with the `type_id` that the sources in this folder have for it where the two differ."""
+    header = ggml / GGML_HEADER
+    other_ids = _other_ids(_numbers(header.read_bytes()) if header.exists() else {}, formats)
     return tuple(
         each.model_copy(update={"type_id": other_ids[each]}) if each in other_ids else each for each in formats
     )
