@@ -10,6 +10,7 @@ files:
   - {path: ggml/src/ggml-quants-ternary.h, template: register/quants.h.j2}
   - {path: ggml/src/ggml-backend-ternary.h, template: register/backends.h.j2}
   - {path: ggml/src/ggml-cpu/quants-ternary.h, template: register/cpu-dot.h.j2}
+  - {path: ggml/src/ggml-cpu/quants-ternary-simd.h, template: register/cpu-simd.h}
 edits:
   # The type.
   - file: ggml/include/ggml.h

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tq1gen.codec.layout import Place, Span, places_of, spans_of
+from tq1gen.codec.windows import Window, values_by_key, windows_of
 from tq1gen.spec import Format
 from tq1gen.spec.packing import DigitOrder
 
@@ -58,6 +59,8 @@ class DecodePlan:
     ordered: tuple[Load, ...]  # yields the weights in their own order
     permuted: tuple[Load, ...]  # cheaper, for kernels that can reorder the activations to match
     positions: tuple[int, ...]  # where `permuted` puts each weight
+    windows: tuple[Window, ...]  # for the CPU's shuffles
+    values_by_key: tuple[int, ...]  # the table in which they look weights up
 
     @property
     def is_lean(self) -> bool:
@@ -86,7 +89,10 @@ def plan_decoder(block_format: Format) -> DecodePlan:
         for output, group in zip(load.outputs, load.groups, strict=True)
         for slot, place in enumerate(group)
     }
-    return DecodePlan(spans_of(block_format), ordered, permuted, tuple(positions[place] for place in places))
+    moved = tuple(positions[place] for place in places)
+    return DecodePlan(
+        spans_of(block_format), ordered, permuted, moved, windows_of(block_format), values_by_key(block_format)
+    )
 
 
 def _in_long_runs(places: Sequence[Place]) -> list[Place]:

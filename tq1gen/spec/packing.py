@@ -36,6 +36,11 @@ class Packing:
         return self.radix * max(self.place_values)
 
     @property
+    def is_fraction(self) -> bool:
+        """Otherwise each digit is a field of bits."""
+        return self.combinations != 256
+
+    @property
     def codes(self) -> tuple[int, ...]:
         """The code of each digit."""
         return tuple(digit * self.code_step for digit in range(self.radix))
