@@ -47,12 +47,12 @@ def test_other_vendors_get_no_ptx_and_nothing_that_depends_on_cuda_or_the_wave_s
         "-",
     ]  # as vendors/hip.h defines it
     code = subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
-    assert "ggml_cuda_mmq_load_tiles_ternary" in code
+    assert "void mmq_load_tiles" in code
     assert re.findall(r"\b(?:asm|__asm__)\b", code) == []
     translated = re.findall(r"#define (cuda\w+)", (pin / BACKEND / f"vendors/{vendor}.h").read_text())
     assert set(re.findall(r"\bcuda[A-Z]\w+", code)) <= set(translated)
     # Threads exchange values only among the lanes of one block of weights, which any wave holds whole.
-    across_a_warp = r"warpSize|\w*shfl\w*|\w*ballot\w*|\w*syncwarp|warp_reduce_\w+\b(?!<TERNARY_LANES>)"
+    across_a_warp = r"warpSize|\w*shfl\w*|\w*ballot\w*|\w*syncwarp|warp_reduce_\w+\b(?!<DECODER_LANES>)"
     assert re.findall(across_a_warp, code) == []
     assert re.findall(r"__byte_perm\(.*", code) == ["__byte_perm(lo, hi, selector);"]
     assert "static_assert((selector & 0x7777) == selector" in code

@@ -35,16 +35,16 @@ def read(clone, name):
 
 def test_a_new_fusion_member_is_declined(clone, apply_after):
     apply_after("common.cuh", (rb"(struct ggml_cuda_mm_fusion_args_\w+ {)", rb"\1 const void * residual = nullptr;"))
-    assert "fused.residual != none.residual" in read(clone, "ternary/mul-mat.cu")
-    assert "fusion.residual != none.residual" in read(clone, "ternary/vec-dot-experts.cuh")
+    assert "fused.residual != none.residual" in read(clone, "ternary/product/mul-mat.cu")
+    assert "fusion.residual != none.residual" in read(clone, "ternary/portable/short-experts.cuh")
 
 
 def test_mmvq_takes_its_ratio_from_traits_that_the_tree_has(clone, apply_after):
     traits = rb"struct ggml_cuda_type_traits<GGML_TYPE_TQ2_0> { static constexpr int qk = 256, qi = 16; };"
     apply_after("common.cuh", (rb"(struct ggml_cuda_type_traits<GGML_TYPE_Q4_0>)", traits + rb"\ntemplate<>\n\1"))
     assert read(clone, "common.cuh").count("traits<GGML_TYPE_TQ2_0>") == 1
-    assert "return ternary_vec_dot_ratio<GGML_TYPE_TQ2_0>;" in read(clone, "mmvq.cu")
-    assert "ternary_vec_dot_ratio = ggml_cuda_type_traits<type>::qi /" in read(clone, "ternary/vec-dot.cuh")
+    assert "return ggml_ternary::vec_dot_ratio<GGML_TYPE_TQ2_0>;" in read(clone, "mmvq.cu")
+    assert "vec_dot_ratio = ggml_cuda_type_traits<type>::qi /" in read(clone, "ternary/portable/vec-dot.cuh")
 
 
 def test_mmq_code_of_the_tree_gets_none_of_our_rows(clone, apply_after):
@@ -52,21 +52,21 @@ def test_mmq_code_of_the_tree_gets_none_of_our_rows(clone, apply_after):
     assert "tq2_0 keeps the MMQ code" in apply_after("mmq.cuh", own, formats=["tq2_0"])
     assert "TQ2_0" not in read(clone, "mmq-config-ampere.cuh")
     assert "ternary" not in read(clone, "mmq.cuh")
-    assert "ternary_loaded_arch" in read(clone, "ternary-arch.cu")  # the tensor-core kernels need it
+    assert "int loaded_arch()" in read(clone, "ternary-arch.cu")  # the tensor-core kernels need it
 
 
 def test_family_rows_give_way_to_a_kernel_with_other_warps(clone, apply_after):
     notes = apply_after("mmq-config-ampere.cuh", (rb"GGML_TYPE_Q2_0, 256,", rb"GGML_TYPE_Q2_0, 128,"))
     assert "takes 128 threads, not 256" in notes
-    assert "ternary_mmq_get_config" not in read(clone, "mmq.cuh")
+    assert "ggml_ternary::mmq_get_config" not in read(clone, "mmq.cuh")
     assert "GGML_TYPE_TQ1_0, 128, 1, 128," in read(clone, "mmq-config-ampere.cuh")
 
 
 def test_a_fusion_whose_text_would_not_compile_is_left_out(clone, apply_after):
-    notes = apply_after("ggml-cuda.cu", (rb"\bstream_ctx\b", rb"streams"))
-    assert "no `stream_ctx.concurrent_events` in ggml_cuda_graph_evaluate_and_capture" in notes
-    assert notes.count('it comes with "CUDA: fuse the nodes around products') == 2
-    assert "stream_ctx" not in read(clone, "ggml-cuda.cu")
+    notes = apply_after("ggml-cuda.cu", (rb"\bis_concurrent_event_active\b", rb"streams"))
+    assert "no `is_concurrent_event_active` in ggml_cuda_graph_evaluate_and_capture" in notes
+    assert notes.count('it comes with "CUDA: an engine for fusions') >= 2
+    assert "ternary_fusions" not in read(clone, "ggml-cuda.cu")
 
 
 def test_a_required_edit_whose_text_would_not_compile_is_refused(apply_after):
@@ -82,7 +82,7 @@ def test_edits_for_speed_do_not_hold_up_the_rest(clone, apply_after):
     )
     assert notes.count("left out an edit that only adds speed") == 2
     assert "blocks_per_iter_1warp" not in read(clone, "mmvq.cu")
-    assert "nrows_x % TERNARY_MMVQ_ROWS" in read(clone, "mmvq.cu")
+    assert "nrows_x % ggml_ternary::MMVQ_ROWS" in read(clone, "mmvq.cu")
 
 
 def test_a_respelled_declaration_keeps_the_fusions(clone, apply_after):

@@ -133,7 +133,7 @@ def test_the_compiled_geometries_use_every_load_of_each_packing():
 @pytest.mark.slow
 @pytest.mark.parametrize("block_format", COMPILED)
 def test_the_generated_decoders_equal_a_plain_reference(block_format, pin, tmp_path):
-    for template, name in [("cuda/formats.cuh.j2", "formats.cuh"), ("cuda/packing.cuh", "packing.cuh")]:
+    for template, name in [("formats/formats.cuh.j2", "formats.cuh"), ("formats/packing.cuh", "packing.cuh")]:
         (tmp_path / name).write_text(Renderer([block_format]).file(template))
     reference = REFERENCE.format(
         size=block_format.block_bytes,

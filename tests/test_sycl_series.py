@@ -53,7 +53,7 @@ def test_adding_it_leaves_the_cuda_series_and_shares_its_decoders(clone, git):
     both = apply(clone, "SYCL").patches
     assert [subject.partition(":")[0] for subject in both[len(cuda) :]] == ["SYCL", "SYCL"]
     assert git(clone, "rev-parse", "HEAD:ggml/src/ggml-cuda") == before
-    assert len(git(clone, "grep", "-l", "struct ternary_base3").splitlines()) == 1
+    assert len(git(clone, "grep", "-l", "struct base3").splitlines()) == 1
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 when: archs | selectattr("compute_capability") | list
 formats: not format.tensor_core_obstacle
 optional: true
+needs: ggml/src/ggml-cuda/ternary/attention/heads.cuh
 message: |
   CUDA: fuse one token's attention between products of {{ type_names }}
 
@@ -11,20 +12,7 @@ message: |
 kernels:
   - {name: [ternary_attend, ternary_attend_in_cluster], runs_in: generation, models: [dense, moe]}
 files:
-  - {path: ggml/src/ggml-cuda/ternary/attention-softmax.cuh, template: cuda/attention-softmax.cuh}
-  - {path: ggml/src/ggml-cuda/ternary/attention-block.cuh, template: cuda/attention-block.cuh}
-  - {path: ggml/src/ggml-cuda/ternary/attention.cuh, template: cuda/attention.cuh}
-  - {path: ggml/src/ggml-cuda/ternary/attention.cu, template: cuda/attention.cu}
-edits:
-  - file: ggml/src/ggml-cuda/ternary/fusion.cuh
-    site: {kind: declaration, after: int ternary_fuse_heads(}
-    text: |
-
-      // The same for one token's Q, K and V, and the FLASH_ATTN_EXT after them.
-      int ternary_fuse_attention(ggml_backend_cuda_context & ctx, const ggml_cgraph * graph, int first);
-  - file: ggml/src/ggml-cuda/ternary/fusion.cu
-    site: {kind: statement, function: ggml_cuda_ternary_fuse, before: if (const int nodes = ternary_fuse_heads}
-    text: |
-      if (const int nodes = ternary_fuse_attention(ctx, graph, first)) {
-          return nodes;
-      }
+  - {path: ggml/src/ggml-cuda/ternary/attention/softmax.cuh, template: cuda/attention/softmax.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/attention/cta.cuh, template: cuda/attention/cta.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/attention/kernel.cuh, template: cuda/attention/kernel.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/fusions/attention.cu, template: cuda/fusions/attention.cu}

@@ -13,7 +13,7 @@ message: |
   The table moves only if it is ternary itself, and so small, or if it is also
   the output matrix, which belongs on the GPU anyway.
 files:
-  - {path: src/llama-ternary.h, template: cuda/llama-ternary.h.j2}
+  - {path: src/llama-ternary.h, template: llama/llama-ternary.h.j2}
 edits:
   - file: src/llama-model.cpp
     site: {kind: include, after: llama-model-loader.h}

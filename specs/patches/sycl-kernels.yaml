@@ -10,8 +10,8 @@ message: |
   tree has one copy of them. The mat-vec kernel decodes a block once for
   all tokens, and also serves the experts of a single token.
 files:
-  - {path: ggml/src/ggml-cuda/ternary/packing.cuh, template: cuda/packing.cuh, shared: true}
-  - {path: ggml/src/ggml-cuda/ternary/formats.cuh, template: cuda/formats.cuh.j2, shared: true}
+  - {path: ggml/src/ggml-cuda/ternary/formats/packing.cuh, template: formats/packing.cuh, shared: true}
+  - {path: ggml/src/ggml-cuda/ternary/formats/formats.cuh, template: formats/formats.cuh.j2, shared: true}
   - {path: ggml/src/ggml-sycl/ternary/blocks.hpp, template: sycl/blocks.hpp}
   - {path: ggml/src/ggml-sycl/ternary/support.hpp, template: sycl/support.hpp.j2}
   - {path: ggml/src/ggml-sycl/ternary/mat-vec.hpp, template: sycl/mat-vec.hpp}

@@ -12,9 +12,12 @@ patches:  # in specs/patches/
   - cuda-mmq
   - cuda-mmq-families
   - op-cases
+  - cuda-product
   - cuda-decode
   - cuda-prefill
+  - cuda-dispatch
   - cuda-fusion
+  - cuda-products
   - cuda-heads
   - cuda-attention
   - cuda-embedding

@@ -2,20 +2,20 @@
 
 // What the SYCL kernels compute from one block. The decoders are plain C++, and the CUDA backend uses the same files.
 
-#include "../../ggml-cuda/ternary/formats.cuh"
+#include "../../ggml-cuda/ternary/formats/formats.cuh"
 #include "../common.hpp"
 
 template <ggml_type type> static inline const uint8_t * ternary_block(const void * blocks, const int64_t index) {
-    return (const uint8_t *) blocks + index * ternary_format<type>::bytes;
+    return (const uint8_t *) blocks + index * ggml_ternary::format_traits<type>::bytes;
 }
 
 template <ggml_type type> static inline float ternary_scale(const uint8_t * block) {
-    return *(const sycl::half *) (block + ternary_format<type>::scale_offset);
+    return *(const sycl::half *) (block + ggml_ternary::format_traits<type>::scale_offset);
 }
 
 // Weights iqs and iqs + 1 of block ib.
 template <ggml_type type> static inline void dequantize_ternary(const void * vx, const int64_t ib, const int iqs, dfloat2 & v) {
-    using format = ternary_format<type>;
+    using format = ggml_ternary::format_traits<type>;
 
     const uint8_t * block = ternary_block<type>(vx, ib);
     const float     d     = ternary_scale<type>(block);
@@ -26,7 +26,7 @@ template <ggml_type type> static inline void dequantize_ternary(const void * vx,
 
 // One lane's quarter of a block, decoded once for all the tokens that it is multiplied with.
 template <ggml_type type> struct ternary_quarter {
-    using format = ternary_format<type>;
+    using format = ggml_ternary::format_traits<type>;
 
     static constexpr int q8_1_blocks = format::weights / QK8_1;
 
@@ -45,7 +45,7 @@ template <ggml_type type> struct ternary_quarter {
 
     // The activations are those of the whole block.
     float dot(const block_q8_1 * activations) const {
-        constexpr int words_per_q8_1 = QK8_1 / (4 * TERNARY_LANES);
+        constexpr int words_per_q8_1 = QK8_1 / (4 * ggml_ternary::DECODER_LANES);
 
         float sum = 0.0f;
 #pragma unroll
@@ -55,7 +55,7 @@ template <ggml_type type> struct ternary_quarter {
             int sumi = 0;
 #pragma unroll
             for (int j = 0; j < words_per_q8_1; ++j) {
-                sumi = dpct::dp4a(int(weights[i * words_per_q8_1 + j]), quants[j * TERNARY_LANES + lane], sumi);
+                sumi = dpct::dp4a(int(weights[i * words_per_q8_1 + j]), quants[j * ggml_ternary::DECODER_LANES + lane], sumi);
             }
             sum += float(activations[i].ds[0]) * sumi;
         }

@@ -47,7 +47,7 @@ static_assert(sizeof(sycl_block_q8_1) == sizeof(block_q8_1));
 
 #include "ggml-sycl/ternary/blocks.hpp"
 
-using format = ternary_format<TYPE>;
+using format = ggml_ternary::format_traits<TYPE>;
 
 static_assert(format::bytes == sizeof(BLOCK), "the spec's block is not the size of ggml's");
 
@@ -85,7 +85,7 @@ static bool multiplies_as_ggml(const uint8_t * block, const float * weights) {
     }
 
     double sum = 0.0;
-    for (int lane = 0; lane < TERNARY_LANES; lane++) {
+    for (int lane = 0; lane < ggml_ternary::DECODER_LANES; lane++) {
         sum += ternary_quarter<TYPE>(block, lane).dot(activations);
     }
     if (!(std::fabs(sum - expected) <= 1e-6 * magnitude)) {

@@ -24,8 +24,8 @@ static void ternary_mat_vec(const ggml_sycl_ternary_mat_vec_args & args, const s
     const char * activations = (const char *) args.activations + first * args.activations_stride;
 
     float sums[max_vectors] = {};
-    for (int block = lane / TERNARY_LANES; block < row_blocks; block += WARP_SIZE / TERNARY_LANES) {
-        const quarter weights(ternary_block<type>(matrix, row * row_blocks + block), lane % TERNARY_LANES);
+    for (int block = lane / ggml_ternary::DECODER_LANES; block < row_blocks; block += WARP_SIZE / ggml_ternary::DECODER_LANES) {
+        const quarter weights(ternary_block<type>(matrix, row * row_blocks + block), lane % ggml_ternary::DECODER_LANES);
         // With this loop unrolled, the CPU runtime takes minutes to compile the kernel.
 #pragma unroll 1
         for (int v = 0; v < vectors; ++v) {

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <random>
 
-using format = ternary_format<TYPE>;
+using format = ggml_ternary::format_traits<TYPE>;
 
 static_assert(format::bytes == sizeof(BLOCK), "the spec's block is not the size of ggml's");
 

@@ -5,10 +5,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-static int loaded_arch;
+static int pretended_arch;
 
-int ternary_loaded_arch() {
-    return loaded_arch;
+int ggml_ternary::loaded_arch() {
+    return pretended_arch;
 }
 
 __global__ void check_device() {
@@ -20,7 +20,7 @@ __global__ void check_device() {
 
 int main(int argc, char ** argv) {
     for (int i = 1; i < argc; ++i) {
-        loaded_arch = atoi(argv[i]);
+        pretended_arch = atoi(argv[i]);
         for (const ggml_type type : { GGML_TYPE_TQ1_0, GGML_TYPE_Q2_0 }) {
             printf("%d ", ggml_cuda_mmq_get_I(type, 64, false, GGML_CUDA_CC_HOPPER, GGML_PREC_Q8));
         }

@@ -102,7 +102,7 @@ def test_a_record_of_the_first_release_keeps_its_tiles(clone):
         note.startswith("your `ampere` replaces the shipped spec and has no decode or prefill") for note in notes
     )
     assert "CASE(GGML_TYPE_TQ1_0, 128, 2, 64,  64," in (clone / SOURCES / "mmq-config-ampere.cuh").read_text()
-    families = re.findall(r"\{ // (\w+)", (clone / SOURCES / "ternary/mmq-families.cuh").read_text())
+    families = re.findall(r"\{ // (\w+)", (clone / SOURCES / "ternary/portable/mmq-families.cuh").read_text())
     assert families == ["pascal", "pascal_gp100"]  # the others would hide the user's table
     assert re.search(r"// hopper\s+return \{ 5, ", (clone / SOURCES / "ternary/tiles.cuh").read_text())
 
@@ -162,7 +162,7 @@ def test_a_tree_without_the_selectors_sites_keeps_the_rest_of_the_series(clone, 
     git(clone, "commit", "-am", "Respell a condition")
     notes = Checkout(clone).apply(select()).notes
     assert sum(note.startswith('left out "CUDA: MMQ tiles for each GPU family') for note in notes) == 1
-    assert "ternary_mmq" not in header.read_text()
+    assert "mmq_has_family" not in header.read_text()
     assert "GGML_TYPE_TQ1_0" in (clone / SOURCES / "mmq-config-ampere.cuh").read_text()
 
 

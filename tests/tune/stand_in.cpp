@@ -20,18 +20,22 @@ struct ggml_cuda_mmq_config {
     constexpr ggml_cuda_mmq_config(ggml_type, int, int, int I, int, ggml_cuda_mmq_sram_layout, int, bool, bool) : I(I) {}
 };
 
-#    include "ternary/mmq-families.cuh"
+#    include "ternary/portable/mmq-families.cuh"
+
+using namespace ggml_ternary;
 
 static bool is_wrong() {
-    return ternary_mmq_get_config(GGML_TYPE_TQ1_0, 16, false, ternary_loaded_arch()).I == 32;
+    return mmq_get_config(GGML_TYPE_TQ1_0, 16, false, loaded_arch()).I == 32;
 }
 
 #else
 
-#    include "tiles.cuh"
+#    include "../tiles.cuh"
+
+using namespace ggml_ternary;
 
 static bool is_wrong() {
-    const ternary_decode_tiles decode = ternary_get_decode_tiles(ternary_loaded_arch());
+    const decode_tiles decode = get_decode_tiles(loaded_arch());
     if (decode.max_ids_per_expert == 1000) {
         abort();
     }

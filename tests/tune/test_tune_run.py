@@ -33,16 +33,17 @@ def build(cpu_ggml, pin, tmp_path):
     """A build folder and, around it, a checkout whose kernels are the stand-in."""
     folder = BuildFolder(tmp_path / "my checkout/build")
     shutil.copytree(cpu_ggml, folder.bin, symlinks=True)
-    (tmp_path / "arch.cpp").write_text("int ternary_loaded_arch() { return 900; }")
+    (tmp_path / "arch.cpp").write_text("namespace ggml_ternary { int loaded_arch() { return 900; } }")
     library = folder.bin / "libggml-cuda.so"
     subprocess.run(["c++", "-shared", "-fPIC", tmp_path / "arch.cpp", "-o", library], check=True)
     sources = folder.path.parent / "ggml/src/ggml-cuda"
     stand_in = Path(__file__).with_name("stand_in.cpp").read_text()
     files = {
-        "ternary/kernel.cu": stand_in,
+        "ternary/decode/launch.cu": stand_in,
         "mmq.cu": f"#define STANDS_IN_FOR_MMQ\n{stand_in}",
         "template-instances/mmq-instance-tq1_0.cu": "",
-        "ternary/mmq-families.cuh": "",
+        "ternary/portable/mmq-families.cuh": "",
+        "ternary/ptx/wgmma.cuh": "",
         "ternary/arch.cuh": (TEMPLATES / "cuda/arch.cuh").read_text(),
     }
     entries = []
@@ -117,7 +118,11 @@ def test_a_build_serves_until_more_than_its_tiles_have_changed(clone):
     folder.bin.mkdir(parents=True)
     (folder.bin / "libggml-cuda.so").touch()
     later = (folder.bin / "libggml-cuda.so").stat().st_mtime + 1
-    for name, needed in [("ternary/tiles.cuh", False), ("ternary/mmq-families.cuh", False), ("common.cuh", True)]:
+    for name, needed in [
+        ("ternary/tiles.cuh", False),
+        ("ternary/portable/mmq-families.cuh", False),
+        ("common.cuh", True),
+    ]:
         os.utime(clone / "ggml/src/ggml-cuda" / name, (later, later))
         assert needs_building(clone, folder) == needed
 

@@ -32,7 +32,7 @@ def test_a_spec_with_two_runs_swapped_fails(tq1gen, clone, tmp_path, order):
     ],
 )
 def test_it_is_the_checkouts_own_files_that_are_tested(tq1gen, patched, decoder, right, wrong):
-    packing = patched / "ggml/src/ggml-cuda/ternary/packing.cuh"
+    packing = patched / "ggml/src/ggml-cuda/ternary/formats/packing.cuh"
     assert right in packing.read_text()
     packing.write_text(packing.read_text().replace(right, wrong))
 

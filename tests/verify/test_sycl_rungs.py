@@ -33,7 +33,7 @@ def test_the_block_arithmetic_equals_ggml_on_the_host(tq1gen, clone):
     assert "has no CUDA code for tq1_0" in tq1gen("verify", clone, "--backend", "cuda").stdout
 
     blocks = clone / "ggml/src/ggml-sycl/ternary/blocks.hpp"
-    blocks.write_text(blocks.read_text().replace("j * TERNARY_LANES + lane", "j + words_per_q8_1 * lane"))
+    blocks.write_text(blocks.read_text().replace("j * ggml_ternary::DECODER_LANES + lane", "j + words_per_q8_1 * lane"))
     result = tq1gen("verify", clone, "--rung", "decoder", "--format", "pq2_0")
     assert result.returncode == 1
     assert "the dot product is" in result.stdout

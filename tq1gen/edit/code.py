@@ -63,28 +63,37 @@ def statement_places(source: Source, site: StatementSite) -> list[Place]:
 
 
 def expression_places(source: Source, site: ExpressionSite) -> list[Place]:
-    """Within a line, after each occurrence of the tokens."""
+    """Within a line, after or around each occurrence of the tokens."""
     return [place for function in site.function for place in _expression_places(source, site, function)]
 
 
 def _expression_places(source: Source, site: ExpressionSite, function: str) -> list[Place]:
     bodies = function_bodies(source, function)
     _expect_uses(source, bodies, function, site.uses)
-    ends = [
-        match.end()
+    spans = [
+        match.span()
         for body in bodies
-        for token in source.tokens(site.after, body)
-        if (match := token_pattern(site.after).match(source.data, token.start_byte))
+        for token in source.tokens(site.anchor, body)
+        if (match := token_pattern(site.anchor).match(source.data, token.start_byte))
     ]
-    source.expect(min(len(ends), 1), f"expression `{site.after}` in {function}")
+    source.expect(min(len(spans), 1), f"expression `{site.anchor}` in {function}")
 
-    def place(end: int) -> Place:
+    def after(_: int, end: int) -> Place:
         return Place(
             lambda text: source.replace(end, end, text),
             lambda text: token_pattern(text).match(source.data[end:].lstrip()) is not None,
         )
 
-    return [place(end) for end in ends]
+    def around(start: int, end: int) -> Place:
+        return Place(
+            lambda text: source.replace(start, end, text),
+            lambda text: any(
+                match.start() <= start < match.end() for match in token_pattern(text).finditer(source.data)
+            ),
+            {"neighbour": source.data[start:end].decode()},
+        )
+
+    return [(around if site.around else after)(*span) for span in spans]
 
 
 def _statement_place(source: Source, site: StatementSite, function: str) -> Place:

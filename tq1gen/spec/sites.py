@@ -54,8 +54,19 @@ class StatementSite(_BesideSite):
 class ExpressionSite(Spec):
     kind: Literal["expression"]
     function: Names
-    after: str
+    after: str | None = None
+    around: str | None = None
     uses: Names = ()
+
+    @property
+    def anchor(self) -> str:
+        return self.after or self.around or ""
+
+    @model_validator(mode="after")
+    def _has_one_anchor(self) -> "ExpressionSite":
+        if bool(self.after) == bool(self.around):
+            raise SpecFault("an expression site needs either `after` or `around`")
+        return self
 
 
 class CmakeSite(_BesideSite):

@@ -23,9 +23,9 @@ from tq1gen.spec import Arch, Format
 from tq1gen.spec.base import Spec
 
 _BACKEND = "ggml/src/ggml-cuda"
-_KERNEL_HEADERS = ("tiles.cuh", "wgmma.cuh")  # those that depend on the tiles
+_KERNEL_HEADERS = ("tiles.cuh", "ptx/wgmma.cuh")  # those that depend on the tiles
 _KERNEL_TILES = "ternary/tiles.cuh"
-_MMQ_TILES = "ternary/mmq-families.cuh"
+_MMQ_TILES = "ternary/portable/mmq-families.cuh"
 _TARGET = re.compile(r"(?:--generate-code|-gencode)=arch=compute_(\d+)([a-z]?)")
 
 
@@ -79,7 +79,7 @@ class Compiler:
 
     @property
     def kernel_files(self) -> list[Path]:
-        return [path for path in self._commands if path.parent == self._sources / "ternary"]
+        return [path for path in self._commands if path.is_relative_to(self._sources / "ternary")]
 
     @property
     def has_family_rows(self) -> bool:
@@ -95,7 +95,7 @@ class Compiler:
 
     def mmq(self, family: Arch, has_time: Callable[[], bool]) -> PendingLibrary:
         renderer = Renderer([self._format], [family])
-        header = renderer.file("cuda/mmq-families.cuh.j2") + renderer.file("tune/trial.cuh.j2", kernels={})
+        header = renderer.file("cuda/portable/mmq-families.cuh.j2") + renderer.file("tune/trial.cuh.j2", kernels={})
         files = [self._sources / f"template-instances/mmq-instance-{self._format.name}.cu", self._sources / "mmq.cu"]
         return self._start({_MMQ_TILES: header}, files, cache(has_time))  # once begun, it is finished
 

@@ -27,7 +27,7 @@ _memory = ExitStack()  # held as long as the process lives, so that the next can
 
 def loaded_capability(_: Device, library: Path) -> int:
     """That of the code which the driver has loaded from this build."""
-    return int(ctypes.CDLL(str(library))._Z19ternary_loaded_archv())
+    return int(ctypes.CDLL(str(library))._ZN12ggml_ternary11loaded_archEv())
 
 
 def save_result(device: Device, op: Op, type_name: str, folder: Path) -> None:

@@ -9,7 +9,7 @@ from tq1gen.spec import Format
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import CUDA_SOURCES, Subject
 
-DECODERS = CUDA_SOURCES / "ternary/formats.cuh"
+DECODERS = CUDA_SOURCES / "ternary/formats/formats.cuh"
 
 
 def check(subject: Subject) -> Outcome:

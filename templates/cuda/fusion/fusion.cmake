@@ -1,0 +1,10 @@
+# The engine's table has an entry for each file in ../fusions/.
+file(GLOB GGML_FUSIONS_TERNARY CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/../fusions/*.cu")
+set(GGML_FUSION_TABLE_TERNARY "")
+foreach (path IN LISTS GGML_FUSIONS_TERNARY)
+    get_filename_component(stem "${path}" NAME_WE)
+    string(MAKE_C_IDENTIFIER "${stem}" name)
+    string(APPEND GGML_FUSION_TABLE_TERNARY "TERNARY_FUSION(${name}_fusion)\n")
+endforeach()
+file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/ternary/fusion-table.inc" CONTENT "${GGML_FUSION_TABLE_TERNARY}")
+set_property(SOURCE "${CMAKE_CURRENT_LIST_DIR}/engine.cu" PROPERTY INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/ternary")
