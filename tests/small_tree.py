@@ -20,7 +20,7 @@ NEIGHBOUR = "        case GGML_TYPE_Q4_0:\n"
 
 FILES = {
     "README.md": "# llama.cpp\n",
-    "ggml/include/ggml.h": "enum ggml_type { GGML_TYPE_Q2_0 = 0, GGML_TYPE_Q4_0 = 1, GGML_TYPE_COUNT = 2 };\n",
+    "ggml/include/ggml.h": "enum ggml_type { GGML_TYPE_Q4_0 = 2, GGML_TYPE_Q2_0 = 42, GGML_TYPE_COUNT = 43 };\n",
     "ggml/src/ggml.c": "",
     CONVERT: f"""\
 #include "common.cuh"

@@ -3,9 +3,14 @@ import os
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+from typer.testing import CliRunner
+
+from tq1gen.cli import app, main
 
 ROOT = Path(__file__).parent.parent
 DEFAULTS = ["tq1_0", "tq2_0", "ptq1_0", "pq2_0"]
@@ -40,7 +45,8 @@ def test_bare_apply_clones_the_pin_and_is_then_a_no_op(pin, git, tmp_path):
         (["apply", "--format", "bad.yaml"], "bad.yaml:1: missing key `weights`"),
         (["apply", "absent"], "absent: no such folder"),
         (["status", "."], "not a llama.cpp checkout"),
-        (["apply", "unpacked"], "git init"),
+        (["apply", "unpacked"], "no folder in it has ggml's sources"),
+        (["apply", "--drop-format", "tq9_0"], "no such format"),
         (["generate", "-o", "bad.yaml"], "bad.yaml: "),
     ],
 )
@@ -52,6 +58,28 @@ def test_bad_input_is_exit_2_with_a_message(pin, tmp_path, arguments, message):
     assert message in result.stderr
     assert "Traceback" not in result.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.yaml", "unpacked"]
+
+
+def test_the_version_is_that_of_the_installed_package():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"tq1gen {version('tq1gen')}\n"
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (ValueError("a library's own fault"), "tq1gen failed with ValueError: a library's own fault"),
+        (ImportError("no module named x"), "Install tq1gen again"),
+    ],
+)
+def test_a_failure_in_a_library_is_exit_2_with_a_message(monkeypatch, capsys, failure, message):
+    monkeypatch.setattr("tq1gen.commit.Checkout", Mock(side_effect=failure))
+    monkeypatch.setattr(sys, "argv", ["tq1gen", "status", "."])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert message in capsys.readouterr().err
+    monkeypatch.setenv("TQ1GEN_TRACEBACK", "1")
+    with pytest.raises(type(failure)):
+        main()
 
 
 def test_a_machine_without_git_is_told_so(tmp_path):

@@ -27,9 +27,9 @@ ROWS = {
 def make(tmp_path):
     (tmp_path / "plain.h").write_text("int  {{ untouched }} ;\n")
 
-    def make(*patches, archs=(), tree=TREE, requires=()):
+    def make(*patches, archs=(), tree=TREE, requires=(), field=slice(2)):
         series = Series(name="test", requires=requires, patches=[{"message": "patch", **patch} for patch in patches])
-        return make_changes(tree, Selection(FORMATS, archs, ("test",)), [series], tmp_path)[:2]
+        return make_changes(tree, Selection(FORMATS, archs, ("test",)), [series], tmp_path)[field]
 
     return make
 
@@ -72,6 +72,17 @@ def test_an_optional_patch_is_left_out_whole_and_a_required_one_refused(make):
     assert notes == ['left out "patch": a.cu: no #include of gone.h']
     with pytest.raises(InputError, match=r"a\.cu: no #include of gone\.h"):
         make(patch)
+
+
+def test_a_patch_is_lost_for_what_it_relies_on_but_not_for_its_condition(make):
+    unmet = {"file": "a.cu", "contains": "case B", "otherwise": "It needs that."}
+    patches = [
+        {"message": "unmet", "requires": [unmet], "files": [{"path": "b.h", "template": "plain.h"}]},
+        {"message": "follower", "needs": "b.h"},
+        {"message": "ruled out", "when": "tree_has('a.cu', 'case B')"},
+    ]
+    patches = [{**patch, "optional": True, "edits": [INCLUDE]} for patch in patches]
+    assert make(*patches, field=2) == ["unmet", "follower"]
 
 
 def test_a_patch_that_the_tree_has_is_dropped(make):

@@ -1,5 +1,6 @@
 """Follows docs/carry-in-a-fork.md and docs/add-an-architecture.md, command by command."""
 
+import json
 import os
 import re
 import shlex
@@ -10,12 +11,12 @@ from pathlib import Path
 import pytest
 import typer.main
 from conftest import GIT_ENVIRONMENT
+from small_tree import CONVERT, NEIGHBOUR, apply, replace
 
 from tq1gen.cli import app
 
 DOCS = Path(__file__).parent.parent / "docs"
 FORK, ARCHITECTURE = "carry-in-a-fork.md", "add-an-architecture.md"
-CONVERT = "ggml/src/ggml-cuda/convert.cu"
 
 
 def blocks(page, kind):
@@ -35,8 +36,7 @@ def shell(tmp_path):
 def test_a_fork_carries_the_series_over_a_conflicting_pull(clone, git, shell, tmp_path):
     fork = clone.rename(tmp_path / "my-fork")
     base = git(fork, "rev-parse", "HEAD")
-    neighbour = "        case GGML_TYPE_Q4_0:\n"
-    (fork / CONVERT).write_text((fork / CONVERT).read_text().replace(neighbour, f"        // new\n{neighbour}"))
+    replace(fork / CONVERT, NEIGHBOUR, f"        // new\n{NEIGHBOUR}")
     git(fork, "commit", "-am", "Add lines just where the series does")
     # One bare repository plays both remotes.
     git(tmp_path, "clone", "--bare", fork, "remote.git")
@@ -50,10 +50,30 @@ def test_a_fork_carries_the_series_over_a_conflicting_pull(clone, git, shell, tm
     assert git(fork, "merge-base", "origin/mine", "HEAD") == git(fork, "rev-parse", "origin/mine")
     assert git(fork, "diff", "upstream/master", "HEAD") == ""
 
-    git(fork, "sparse-checkout", "add", "docs", "src")
+    git(fork, "sparse-checkout", "add", "docs", "gguf-py", "include", "src", "tools/quantize")
     patched = shell('cd my-fork; for file in ../patches/*; do patch -p1 < "$file"; done')
     assert patched.returncode == 0, patched.stdout
     assert "GGML_TYPE_TQ1_0" in (fork / CONVERT).read_text()
+
+
+@pytest.mark.slow
+def test_following_upstream_stops_at_a_conflict_with_the_users_own_lines(small, git, shell, tmp_path):
+    git(tmp_path, "clone", "--origin=upstream", small, "my-fork")
+    fork = tmp_path / "my-fork"
+    for tree, value in ((small, "theirs"), (fork, "mine")):
+        replace(tree / CONVERT, "return 4;", f"return {value};")
+        git(tree, "commit", "-am", "Return something else")
+    apply(fork)
+    (follow,) = (block for block in blocks(FORK, "sh") if " pull " in block)
+    assert "CONFLICT" in shell(follow).stdout
+    assert re.findall(r"return (mine|theirs|ternary)", (fork / CONVERT).read_text()) == ["mine", "theirs"]
+
+
+@pytest.mark.parametrize("state", ["current", "incomplete", "outdated"])
+def test_the_check_for_ci_passes_only_a_current_series(shell, state):
+    (check,) = (block for block in blocks(FORK, "sh") if " status " in block)
+    report = json.dumps({"state": state}, indent=2)
+    assert (shell(f"tq1gen() {{ echo {shlex.quote(report)}; }}\n{check}").returncode == 0) == (state == "current")
 
 
 def test_an_architecture_is_added_or_refused_as_the_page_says(clone, shell, tmp_path):

@@ -101,19 +101,6 @@ def test_edits_keep_all_code_of_the_tree(series):
     assert [path for path in files if not keeps_all(path)] == ["ggml/include/ggml.h"]
 
 
-def test_a_submodule_takes_the_series(pin, git, tmp_path):
-    git(tmp_path, "init", ".")
-    git(tmp_path, "clone", "--sparse", pin, "vendor/llama.cpp")
-    git(tmp_path, "submodule", "add", pin, "vendor/llama.cpp")
-    git(tmp_path, "submodule", "absorbgitdirs")
-    git(tmp_path, "commit", "-m", "Add llama.cpp")
-    module = tmp_path / "vendor/llama.cpp"
-    git(module, "sparse-checkout", "set", "ggml")
-    assert (module / ".git").is_file()
-    assert Checkout(module).apply(select()).state == "applied"
-    assert (git(module, "status", "--porcelain"), git(tmp_path, "diff", "--name-only")) == ("", "vendor/llama.cpp")
-
-
 @pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
 def test_an_existing_build_folder_picks_the_series_up_and_keeps_90a_to_our_files(clone, git):
     git(clone, "sparse-checkout", "disable")

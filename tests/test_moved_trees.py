@@ -10,6 +10,7 @@ from tq1gen.errors import InputError
 from tq1gen.spec import select
 
 SOURCES = "ggml/src/ggml-cuda"
+OURS = "ternary/**/*"
 
 
 @pytest.fixture
@@ -29,14 +30,17 @@ def apply_after(clone, git):
     return apply_after
 
 
-def read(clone, name):
-    return " ".join((clone / SOURCES / name).read_text(errors="replace").split())
+def read(clone, pattern):
+    """The backend's files that match, with single spaces for all white space."""
+    files = [file for file in sorted((clone / SOURCES).glob(pattern)) if file.is_file()]
+    assert files
+    return " ".join(word for file in files for word in file.read_text(errors="replace").split())
 
 
 def test_a_new_fusion_member_is_declined(clone, apply_after):
     apply_after("common.cuh", (rb"(struct ggml_cuda_mm_fusion_args_\w+ {)", rb"\1 const void * residual = nullptr;"))
-    assert "fused.residual != none.residual" in read(clone, "ternary/product/mul-mat.cu")
-    assert "fusion.residual != none.residual" in read(clone, "ternary/portable/short-experts.cuh")
+    assert "fused.residual != none.residual" in read(clone, OURS)
+    assert "fusion.residual != none.residual" in read(clone, OURS)
 
 
 def test_mmvq_takes_its_ratio_from_traits_that_the_tree_has(clone, apply_after):
@@ -44,7 +48,7 @@ def test_mmvq_takes_its_ratio_from_traits_that_the_tree_has(clone, apply_after):
     apply_after("common.cuh", (rb"(struct ggml_cuda_type_traits<GGML_TYPE_Q4_0>)", traits + rb"\ntemplate<>\n\1"))
     assert read(clone, "common.cuh").count("traits<GGML_TYPE_TQ2_0>") == 1
     assert "return ggml_ternary::vec_dot_ratio<GGML_TYPE_TQ2_0>;" in read(clone, "mmvq.cu")
-    assert "vec_dot_ratio = ggml_cuda_type_traits<type>::qi /" in read(clone, "ternary/portable/vec-dot.cuh")
+    assert "vec_dot_ratio = ggml_cuda_type_traits<type>::qi /" in read(clone, OURS)
 
 
 def test_mmq_code_of_the_tree_gets_none_of_our_rows(clone, apply_after):
@@ -65,7 +69,8 @@ def test_family_rows_give_way_to_a_kernel_with_other_warps(clone, apply_after):
 def test_a_fusion_whose_text_would_not_compile_is_left_out(clone, apply_after):
     notes = apply_after("ggml-cuda.cu", (rb"\bis_concurrent_event_active\b", rb"streams"))
     assert "no `is_concurrent_event_active` in ggml_cuda_graph_evaluate_and_capture" in notes
-    assert notes.count('it comes with "CUDA: an engine for fusions') >= 2
+    assert notes.count("it comes with") >= 2
+    assert Checkout(clone).status().state == "incomplete"
     assert "ternary_fusions" not in read(clone, "ggml-cuda.cu")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import clang_format
 import pytest
+from small_tree import snapshot
 
 from tq1gen.commit import Checkout, pinned_tree
 from tq1gen.commit.pin import Release
@@ -38,7 +39,7 @@ def contents(folder):
 
 
 def test_generated_is_fresh(pin, tmp_path):
-    Checkout(pin).generate(select(), tmp_path)
+    assert Checkout(pin).generate(select(), tmp_path).lost == []
     assert contents(GENERATED) == contents(tmp_path), "run `tq1gen generate -o generated`"
 
 
@@ -47,11 +48,25 @@ def test_generated_applies_with_plain_git_am(clone, git):
     assert Checkout(clone).status().state == "current"
 
 
+@pytest.mark.parametrize("parts", [["ggml"], []], ids=["ggml alone", "llama.cpp"])
+def test_an_archive_takes_the_series_and_comes_back_byte_for_byte(pin, git, tmp_path, parts):
+    git(pin, "archive", "--prefix=tree/", "--output", tmp_path / "tree.tar", "HEAD", *parts)
+    subprocess.run(["tar", "--extract", "--file=tree.tar"], cwd=tmp_path, check=True)
+    tree = tmp_path / "tree"
+    before = snapshot(tree)
+    report = Checkout(tree).apply(select())
+    assert (report.state, report.lost) == ("applied", [])
+    assert "GGML_TYPE_PTQ1_0" in (tree / "ggml/src/ggml-cuda/mmvq.cu").read_text()
+    assert Checkout(tree).revert().state == "reverted"
+    assert snapshot(tree) == before
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("release", OLDER, ids=lambda release: release.version)
 def test_an_older_tree_takes_the_series(release, git, tmp_path):
     git(tmp_path, "clone", "--sparse", pinned_tree(release), ".")
     git(tmp_path, "sparse-checkout", "set", "ggml", "tests")
-    Checkout(tmp_path).apply(select())
+    assert Checkout(tmp_path).apply(select()).lost == []
     tests = (tmp_path / "tests/test-backend-ops.cpp").read_text(encoding="utf-8")
     for name in ("all_types", "base_types"):
         assert tests.partition(f"{name}[] = {{")[2].partition("};")[0].count("\n    GGML_TYPE_TQ1_0,") == 1
@@ -63,6 +78,7 @@ def test_an_older_tree_takes_the_series(release, git, tmp_path):
     assert git(tmp_path, "rev-parse", "HEAD") == release.commit
 
 
+@pytest.mark.slow
 def test_a_tree_from_before_the_mmq_tables_is_refused(tmp_path):
     with pytest.raises(InputError, match="too old"):
         Checkout(pinned_tree(TOO_OLD)).generate(select(), tmp_path)

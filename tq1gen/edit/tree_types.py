@@ -86,7 +86,7 @@ def id_notes(tree: Mapping[str, bytes], formats: Sequence[Format]) -> Iterator[s
     for format, number in _other_ids(_numbers(tree[_TYPES]) if _TYPES in tree else {}, formats).items():
         yield (
             f"this tree defines {format.name.upper()} itself, with the id {number}, and the series uses that. "
-            f"It cannot load a file that has the id {format.type_id}; `tq1gen convert` rewrites one"
+            "Give a model to --for to learn whether it needs `tq1gen convert`"
         )
 
 

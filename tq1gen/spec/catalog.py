@@ -14,6 +14,8 @@ from tq1gen.spec.series import Patch, Series, SeriesFile
 
 DEFAULT_FORMATS = ("tq1_0", "tq2_0", "ptq1_0", "pq2_0")  # those for which llama.cpp has no CUDA code
 DEFAULT_BACKEND = "cuda"
+EXTENSIBLE = (Format, Arch)  # the specs that users write
+NEVER_INHERITED = {"name", "provenance"}
 
 _FOLDERS: dict[type[Spec], str] = {Format: "formats", Arch: "archs", SeriesFile: "series", Patch: "patches"}
 
@@ -41,7 +43,7 @@ def _load[S: Spec](model: type[S], name_or_path: str, extended_by: tuple[Path, .
 
 
 def _read[S: Spec](model: type[S], path: Path, extended_by: tuple[Path, ...] = ()) -> S:
-    return read_spec(model, path, partial(_inherit, (*extended_by, path)) if model is Arch else None)
+    return read_spec(model, path, partial(_inherit, model, (*extended_by, path)) if model in EXTENSIBLE else None)
 
 
 def _read_shipped[S: Spec](model: type[S], path: Path) -> S:
@@ -54,14 +56,16 @@ def _read_shipped[S: Spec](model: type[S], path: Path) -> S:
 _read_once = cache(_read)
 
 
-def _inherit(chain: tuple[Path, ...], keys: dict[str, Any]) -> dict[str, Any]:
-    """Lays an architecture's keys over those of the one that it extends, section by section."""
+def _inherit(model: type[Spec], chain: tuple[Path, ...], keys: dict[str, Any]) -> dict[str, Any]:
+    """Lays a spec's keys over those of the one that it extends, section by section."""
     if "extends" not in keys:
         return keys
     base = keys.pop("extends")
     if not isinstance(base, str):
-        raise SpecFault("`extends` is the name of a shipped architecture, or the path of a file", "extends")
-    inherited = _load(Arch, base, chain).model_dump(exclude={"name", "provenance"}, exclude_none=True)
+        raise SpecFault(
+            f"`extends` is the name of one of the shipped {_FOLDERS[model]}, or the path of a file", "extends"
+        )
+    inherited = _load(model, base, chain).model_dump(exclude=NEVER_INHERITED, exclude_none=True)
     return inherited | {
         key: inherited.get(key, {}) | value if isinstance(value, dict) else value for key, value in keys.items()
     }
