@@ -2,7 +2,7 @@
 
 import subprocess
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -41,12 +41,13 @@ class Renderer:
             **variables,
         )
         self._compile = cache(self._jinja.from_string)
+        self._compile_condition = cache(partial(self._jinja.compile_expression, undefined_to_none=False))
 
     def text(self, source: str, **variables: Any) -> str:
         return self._compile(source).render(variables) if "{" in source else source
 
     def holds(self, condition: str | None, **variables: Any) -> bool:
-        return condition is None or bool(self._jinja.compile_expression(condition, undefined_to_none=False)(variables))
+        return condition is None or bool(self._compile_condition(condition)(variables))
 
     def file(self, template: str, **variables: Any) -> str:
         """A `.j2` template is rendered, and formatted if it is a whole C++ file. Any other is copied."""
@@ -57,6 +58,7 @@ class Renderer:
         return _format_cpp(text) if PurePosixPath(name.stem).suffix in _CPP_SUFFIXES else text
 
 
+@cache
 def _format_cpp(text: str) -> str:
     # The binary of the pinned wheel, never one from PATH: another release would give other bytes.
     command = [clang_format.get_executable("clang-format"), f"--style=file:{_STYLE}", "--assume-filename=rendered.cu"]

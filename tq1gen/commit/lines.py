@@ -43,7 +43,7 @@ NO_DIFFERENCE = Difference(Counter(), Counter())
 
 
 def _lines(data: bytes | None) -> list[bytes]:
-    return [line.strip() for line in (data or b"").splitlines()]
+    return list(map(bytes.strip, (data or b"").splitlines()))
 
 
 def undo(path: str, before: bytes | None, after: bytes | None, current: bytes | None, *, merged: bool) -> bytes | None:

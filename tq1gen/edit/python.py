@@ -2,15 +2,18 @@
 
 import ast
 import re
+from functools import lru_cache
 
 from tq1gen.edit.source import MissingSite, Place, Source, token_pattern
 from tq1gen.spec.sites import DeclarationSite
+
+_parse = lru_cache(maxsize=16)(ast.parse)  # a file is searched again for each edit and each format
 
 
 class Module:
     def __init__(self, source: Source) -> None:
         try:
-            self.statements = ast.parse(source.data).body
+            self.statements = _parse(source.data).body
         except SyntaxError as error:
             raise MissingSite(source.path, f"not valid Python at line {error.lineno}") from error
         self._lines = [0, *(match.end() for match in re.finditer(b"\n", source.data))]

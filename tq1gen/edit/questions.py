@@ -1,13 +1,10 @@
 """What specs and templates may ask about a tree."""
 
 from collections.abc import Mapping
-from functools import cache
 
 from tq1gen.edit.source import MissingSite, Source, text_of, token_pattern
 
 _CPP_SUFFIXES = (".c", ".cpp", ".cu", ".cuh", ".h", ".hpp")
-
-_source = cache(Source)  # parsing is slow, and one file is asked many questions
 
 
 def tree_has(tree: Mapping[str, bytes], path: str, tokens: str = "") -> bool:
@@ -20,7 +17,7 @@ def tree_has(tree: Mapping[str, bytes], path: str, tokens: str = "") -> bool:
     starts = [match.start() for match in token_pattern(tokens).finditer(data)]
     if not path.endswith(_CPP_SUFFIXES):
         return bool(starts)
-    nodes = (_source(path, data).root.descendant_for_byte_range(start, start + 1) for start in starts)
+    nodes = (Source(path, data).root.descendant_for_byte_range(start, start + 1) for start in starts)
     return any(node and node.type != "comment" for node in nodes)
 
 
@@ -28,7 +25,7 @@ def struct_members(tree: Mapping[str, bytes], path: str, struct: str) -> list[st
     """The names of its data members."""
     if path not in tree:
         raise MissingSite(path, "no such file")
-    source = _source(path, tree[path])
+    source = Source(path, tree[path])
     heads = (token.parent for token in source.tokens(f"struct {struct}"))
     bodies = [body for head in heads if head and (body := head.child_by_field_name("body"))]
     source.expect(len(bodies), f"definition of {struct}")

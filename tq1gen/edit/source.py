@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import tree_sitter_cuda
@@ -37,8 +37,27 @@ class Place:
 @cache
 def token_pattern(text: str) -> re.Pattern[bytes]:
     """Matches the tokens of `text`, whatever white space is between them."""
-    words = (re.escape(token) + (rb"\b" if re.match(rb"\w", token) else b"") for token in _TOKEN.findall(text.encode()))
-    return re.compile((rb"\b" if re.match(r"\s*\w", text) else b"") + rb"\s*".join(words))
+    tokens = _TOKEN.findall(text.encode())
+    words = [re.escape(token) + (rb"\b" if re.match(rb"\w", token) else b"") for token in tokens]
+    if re.match(r"\s*\w", text):
+        # The same as a leading \b, but the search is many times quicker for a pattern that starts with a literal.
+        words[0] += rb"(?<!\w%b)" % re.escape(tokens[0])
+    return re.compile(rb"\s*".join(words))
+
+
+@dataclass(frozen=True)
+class _Text:
+    """A file's bytes, and the tree of what they were before the last edits, from which they parse more quickly."""
+
+    data: bytes
+    edited_tree: Tree | None = field(compare=False)
+
+
+@lru_cache(maxsize=256)
+def _parse(text: _Text) -> Tree:
+    """A process that makes a series again, as the tests do, meets the same texts. Never edit the tree."""
+    parser = Parser(_CUDA)
+    return parser.parse(text.data, text.edited_tree) if text.edited_tree else parser.parse(text.data)
 
 
 def text_of(node: Node | None) -> str:
@@ -64,8 +83,7 @@ class Source:
     def root(self) -> Node:
         """The file as CUDA C++. After an edit only the changed part is parsed again."""
         if self._tree is None or not self._parsed:
-            parser = Parser(_CUDA)
-            self._tree = parser.parse(self.data, self._tree) if self._tree else parser.parse(self.data)
+            self._tree = _parse(_Text(self.data, self._tree))
             self._parsed = True
         return self._tree.root_node
 
@@ -130,6 +148,7 @@ class Source:
         old_end = self._point(end)
         self.data = self.data[:start] + new + self.data[end:]
         if self._tree:
+            self._tree = self._tree.copy()
             self._tree.edit(start, end, start + len(new), self._point(start), old_end, self._point(start + len(new)))
         self._parsed = False
 
