@@ -146,10 +146,8 @@ struct base3 {
     }
 };
 
-// A byte holds four 2-bit digits, first digit least significant.
-struct bits2 {
-    static constexpr int max_digit = 3;
-
+// Packings whose digits are fields of bits work on four bytes as they are stored.
+struct bit_fields {
     using word = uint32_t;
 
     TERNARY_DECODER uint32_t load_half(const uint8_t * bytes) { return *(const uint16_t *) bytes; }
@@ -160,6 +158,11 @@ struct bits2 {
     TERNARY_DECODER word load(const uint8_t * bytes) {
         return alignment == 4 ? *(const uint32_t *) bytes : load_halves(bytes, bytes + 2);
     }
+};
+
+// A byte holds four 2-bit digits, first digit least significant.
+struct bits2 : bit_fields {
+    static constexpr int max_digit = 3;
 
     TERNARY_DECODER int digit(const uint32_t q, const int n) { return q >> 2 * n & 3; }
 
@@ -172,6 +175,26 @@ struct bits2 {
 
     TERNARY_DECODER uint32_t half_digits(const word w, const int m, const int n) {
         return pick_bytes<0x7610>(w >> 2 * m, w >> 2 * n) & 0x03030303;
+    }
+};
+
+// A byte holds eight 1-bit digits, first digit least significant. A set bit decodes to 2, so that a zero point of 1
+// gives the weights -1 and 1.
+struct bits1 : bit_fields {
+    static constexpr int max_digit = 2;
+
+    TERNARY_DECODER int digit(const uint32_t q, const int n) { return q << 1 >> n & 2; }
+
+    // The factor makes four copies of the nibble, seven bits apart, so that each bit reaches a byte of its own.
+    TERNARY_DECODER uint32_t byte_digits(const uint32_t q) { return (q & 0xF) * 0x00408102 & 0x02020202; }
+
+    // The four digits in nibble n of two bytes.
+    TERNARY_DECODER uint32_t nibble_digits(const uint32_t half, const int n) { return byte_digits(half >> 4 * n); }
+
+    TERNARY_DECODER uint32_t digits(const word w, const int n) { return (n == 0 ? w << 1 : w >> (n - 1)) & 0x02020202; }
+
+    TERNARY_DECODER uint32_t half_digits(const word w, const int m, const int n) {
+        return digits(pick_bytes<0x7610>(w >> m, w >> n), 0);
     }
 };
 

@@ -12,6 +12,15 @@ def test_the_shipped_decoder_equals_ggml(tq1gen, patched):
     assert "tq1_0: equals ggml for all 256 values of each of 54 bytes" in result.stdout
 
 
+def test_the_decoders_of_types_that_have_upstream_kernels_equal_ggml(tq1gen, clone):
+    assert tq1gen("apply", clone, "--format", "q2_0", "--format", "q1_0").returncode == 0
+    result = tq1gen("verify", clone, "--rung", "decoder")
+    assert result.returncode == 0, result.stdout
+    for name, weights in [("q2_0", 64), ("q1_0", 128)]:
+        assert f"{name}: equals ggml for all 256 values of each of 18 bytes" in result.stdout
+        assert f"{name} example 1: ggml gives its {weights} weights" in result.stdout
+
+
 @pytest.mark.parametrize("order", [(1, 0, 2), (0, 2, 1)])
 def test_a_spec_with_two_runs_swapped_fails(tq1gen, clone, tmp_path, order):
     spec = yaml.safe_load((SPECS / "formats/tq1_0.yaml").read_text())
