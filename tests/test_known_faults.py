@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.build.cmake import Build
 from tq1gen.build.machine import find_tool
 from tq1gen.commit import Checkout
@@ -111,7 +112,7 @@ def test_an_existing_build_folder_picks_the_series_up_and_keeps_90a_to_our_files
         entries = json.loads((folder / "compile_commands.json").read_text())
         return {entry["file"].removeprefix(f"{clone}/"): entry["command"] for entry in entries}
 
-    Build(clone, folder, {"CMAKE_CUDA_ARCHITECTURES": "80-virtual;90-virtual"}).configure()
+    Build(clone, folder, CUDA, {"CMAKE_CUDA_ARCHITECTURES": "80-virtual;90-virtual"}).configure()
     # As in a build of the library alone. The common code is configured again after every commit, which hides a fault.
     subprocess.run(["cmake", "-DLLAMA_BUILD_COMMON=OFF", folder], check=True)
     before = commands()

@@ -8,6 +8,7 @@ patches:  # in specs/patches/
   - refuse-rotated
   - register-types
   - cuda-dequantize
+  - cuda-series-id
   - cuda-mmvq
   - cuda-mmq
   - cuda-mmq-families

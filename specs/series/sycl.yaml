@@ -9,4 +9,5 @@ patches:  # in specs/patches/
   - register-types
   - sycl-kernels
   - sycl-fp16
+  - sycl-series-id
   - op-cases

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tq1gen.backends.cuda.toolkit import Toolkit
 from tq1gen.build.machine import find_tool
-from tq1gen.build.toolkit import Toolkit
 from tq1gen.commit import Checkout
 from tq1gen.commit.record import parse_record
 from tq1gen.errors import InputError

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.build.folder import BuildFolder
 from tq1gen.runner.worker import Worker
 
@@ -51,6 +52,6 @@ def bench(build, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def worker(build):
-    worker = Worker(BuildFolder(build), {}, cpu=True, timeout=120)
+    worker = Worker(BuildFolder(build, CUDA), {}, cpu=True, timeout=120)
     yield worker
     worker.close()

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from tq1gen.backends.cuda import CUDA
+from tq1gen.backends.cuda.ptxas import CompiledKernel
 from tq1gen.build.folder import BuildFolder
 from tq1gen.build.machine import find_tool
-from tq1gen.build.ptxas import Kernel
 from tq1gen.commit import Checkout
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import load_arch, load_format, select
@@ -31,7 +32,7 @@ WORKLOAD = Workload(products=["32x256:1", "16x256/2of4:3"], matrices=["8x256"], 
 @pytest.fixture
 def build(cpu_ggml, pin, tmp_path):
     """A build folder and, around it, a checkout whose kernels are the stand-in."""
-    folder = BuildFolder(tmp_path / "my checkout/build")
+    folder = BuildFolder(tmp_path / "my checkout/build", CUDA)
     shutil.copytree(cpu_ggml, folder.bin, symlinks=True)
     (tmp_path / "arch.cpp").write_text("namespace ggml_ternary { int loaded_arch() { return 900; } }")
     library = folder.bin / "libggml-cuda.so"
@@ -93,7 +94,7 @@ def test_a_tile_that_spills_is_passed_over_though_it_is_the_quickest(build, tmp_
     family = starting_family(900, select().ranked_archs).model_copy(update={"decode": None, "prefill": None})
     lower = table_of([row.model_copy(update={"rows": 64, "threads": 128}) for row in family.mmq.rows])
     monkeypatch.setattr("tq1gen.tune.mmq.candidate_tables", lambda *_: [lower])
-    spill = Kernel("_Z9mul_mat_qIL9ggml_type34ELi112ELb0EL9ggml_prec30ELb0ELb1EEvPKc", "sm_90", 184)
+    spill = CompiledKernel("_Z9mul_mat_qIL9ggml_type34ELi112ELb0EL9ggml_prec30ELb0ELb1EEvPKc", "sm_90", 184)
     monkeypatch.setattr("tq1gen.tune.library.reported_kernels", lambda _: [spill])
     microseconds = iter([100, 100, 50, 50])  # each library is warmed up, then timed
     monkeypatch.setattr(Timer, "time", lambda timer, tiles, ops: dict.fromkeys(ops, next(microseconds)))
@@ -113,7 +114,7 @@ def test_trial_libraries_get_every_header_that_depends_on_the_tiles():
 
 def test_a_build_serves_until_more_than_its_tiles_have_changed(clone):
     Checkout(clone).apply(select())
-    folder = BuildFolder(clone / "build")
+    folder = BuildFolder(clone / "build", CUDA)
     assert needs_building(clone, folder)
     folder.bin.mkdir(parents=True)
     (folder.bin / "libggml-cuda.so").touch()

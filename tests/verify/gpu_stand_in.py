@@ -97,28 +97,6 @@ def run_wrapped():
     return subprocess.run(arguments[start:]).returncode
 
 
-def ncu():
-    if FAULT == "no-permission":
-        print(
-            "==ERROR== ERR_NVGPUCTRPERM - The user does not have permission to access NVIDIA GPU Performance Counters"
-        )
-        return 1
-    kernels = [
-        "void rms_norm_f32<256, 1, 0>(const float *, float *)",
-        "void convert_unary<float, __half>(const void *)",
-    ]
-    if FAULT == "conversion":
-        kernels.append("void dequantize_block<256, 1, &dequantize_ternary<34>, __half>(const void *, T4 *)")
-    if FAULT != "fallback":
-        is_portable = PORTABLE and FAULT != "switch-ignored"
-        kernels += [f"void {'mul_mat_q' if is_portable else 'ternary_prefill'}<34, 128>(const char *)"] * 2
-    status = run_wrapped()
-    print('==PROF== Disconnected from process 7\n"ID","Process ID","Kernel Name","Metric Name","Metric Value"')
-    for index, kernel in enumerate(kernels):
-        print(f'"{index}","7","{kernel}","gpu__time_duration.sum","3,104"')
-    return status
-
-
 def sanitizer():
     print("========= COMPUTE-SANITIZER", flush=True)
     status = run_wrapped()
@@ -138,7 +116,6 @@ PROGRAMS = {
     "llama-completion": completion,
     "llama-bench": bench,
     "llama-quantize": quantize,
-    "ncu": ncu,
     "compute-sanitizer": sanitizer,
 }
 sys.exit(PROGRAMS[Path(sys.argv[0]).name]())

@@ -6,11 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.errors import InputError
 from tq1gen.resources import TEMPLATES
-from tq1gen.verify import architectures
+from tq1gen.verify import architectures, configurations
 from tq1gen.verify.outcome import NotRun
 from tq1gen.verify.subject import open_subject
+
+pytestmark = pytest.mark.slow
 
 STAND_IN = Path(__file__).with_name("logits_stand_in.py")
 
@@ -22,10 +25,18 @@ def check(tmp_path, monkeypatch):
         (tmp_path / "bin" / name).write_text(f"#!{sys.executable} -S\n{STAND_IN.read_text()}")
         (tmp_path / "bin" / name).chmod(0o755)
 
+    def write_layout(subject, layout, format, folder):
+        (folder / f"{layout.name}.gguf").write_text("odd" if layout.rotation else "plain")
+        return folder / f"{layout.name}.gguf"
+
+    monkeypatch.setattr(configurations, "write_layout", write_layout)
+
     def run(*models, **environment):
         for name, value in environment.items():
             monkeypatch.setenv(name, value)
-        subject = open_subject(None, tmp_path, ["tq1_0", "pq2_0"], {}, None, tmp_path / "logs", 60, models=models)
+        subject = open_subject(
+            None, tmp_path, CUDA, formats=["tq1_0", "pq2_0"], logs=tmp_path / "logs", models=models or ["odd", "plain"]
+        )
         return architectures.check(subject)
 
     return run
@@ -69,8 +80,8 @@ def test_a_crash_costs_only_its_own_scenario(check):
 
 
 def test_one_token_that_went_to_another_expert_is_no_fault(check):
-    assert check(FAULT="one-token", ARCHITECTURES="odd moe").failures == []
-    assert check(FAULT="tokens").failures != []
+    assert check("odd", FAULT="one-token", ARCHITECTURES="odd moe").failures == []
+    assert check("odd", FAULT="tokens").failures != []
 
 
 def test_the_users_files_and_names_replace_the_whole_list(check, tmp_path):
@@ -78,6 +89,21 @@ def test_the_users_files_and_names_replace_the_whole_list(check, tmp_path):
     outcome = check(str(tmp_path / "my model.gguf"), "PL*", FAULT="unloadable")
     assert list(outcome.data) == ["1-my model", "plain-dense-grouped-pq2_0", "plain-dense-ungrouped-tq1_0"]
     assert "unknown model architecture" in outcome.failures[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict", "failures"),
+    [("", "right", 0), ("unloadable", "not judged", 0), ("chaotic", "not judged", 3), ("tokens", "wrong", 2)],
+)
+def test_a_published_layout_must_be_right_unless_the_tree_lacks_it(check, fault, verdict, failures):
+    outcome = check("small-*", FAULT=fault)
+    assert verdicts(outcome) == {
+        "small-bonsai2-pq2_0": verdict,
+        "small-bonsai2-tied-pq2_0": verdict,
+        "small-bonsai-pq2_0": "right",
+        "small-maple-tq1_0": "right",
+    }
+    assert len(outcome.failures) == failures
 
 
 @pytest.mark.parametrize(("model", "message"), [("absent.gguf", "no such file"), ("absent", "no architecture")])
@@ -92,7 +118,6 @@ def test_a_build_without_the_program_does_not_pass(check, tmp_path):
         check()
 
 
-@pytest.mark.slow
 def test_the_program_compiles_with_the_pins_own_test_models(pin, tmp_path):
     """Linking would need libllama, which takes minutes to build."""
     (tmp_path / "bin").mkdir()

@@ -1,10 +1,15 @@
 """`tq1gen build`, with the real CMake on a project of five empty targets. A script plays the CUDA compiler."""
 
+import os
 import re
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+pytestmark = pytest.mark.slow
 
 DATA = Path(__file__).with_name("project")
 
@@ -28,7 +33,7 @@ def build(tq1gen, tmp_path):
 
 @pytest.fixture
 def cache(tmp_path):
-    path = tmp_path / "my checkout/build/CMakeCache.txt"
+    path = tmp_path / "my checkout/build-tq1gen/CMakeCache.txt"
     return lambda: dict(re.findall(r"^(\w+):\w+=(.*)$", path.read_text(), re.MULTILINE))
 
 
@@ -40,6 +45,31 @@ def test_a_new_folder_gets_the_defaults_under_the_users_settings(build, cache):
     wanted = {"CMAKE_CUDA_ARCHITECTURES": "90-real;75", "GGML_CUDA": "ON", "GGML_NATIVE": "ON", "NOTE": "a b;$(c)"}
     assert wanted.items() <= cache().items()
     assert "GGML_CUDA_NO_VMM" not in cache()
+
+
+def test_the_users_own_folder_and_the_checkouts_status_are_untouched(build, git, tmp_path):
+    checkout = tmp_path / "my checkout"
+    git(checkout, "init")
+    before = git(checkout, "status", "--porcelain")
+    assert build("--cuda-arch", "90").returncode == 0
+    assert git(checkout, "status", "--porcelain") == before
+    assert not (checkout / "build").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_build_leaves_no_compiler_running(build, tmp_path, number):
+    os.mkfifo(pipe := tmp_path / "compiler")
+    settings = ["--cuda-arch=90", f"-DCMAKE_CUDA_COMPILER={tmp_path}/toolkit/bin/nvcc", f"-DHOLD={pipe}"]
+    with (
+        subprocess.Popen(
+            [sys.executable, "-m", "tq1gen", "build", tmp_path / "my checkout", "-j1", *settings]
+        ) as process,
+        pipe.open("rb", buffering=0) as held,
+    ):  # it opens once the compiler has started
+        process.send_signal(number)
+        assert process.wait(20) != 0
+        os.set_blocking(held.fileno(), False)
+        assert held.read() == b""  # None while a writer is left
 
 
 def test_an_existing_folder_keeps_its_settings(build, cache):
@@ -106,4 +136,4 @@ def test_bad_input_names_the_remedy_and_writes_nothing(build, tmp_path, argument
     result = build(*arguments, PATH=f"{no_gpu.parent}:/usr/bin:/bin")
     assert result.returncode == 2
     assert message in result.stderr
-    assert not (tmp_path / "my checkout/build").exists()
+    assert not (tmp_path / "my checkout/build-tq1gen").exists()

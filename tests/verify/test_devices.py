@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 STAND_IN = """\
 import os, sys
 fault = os.environ["FAULT"]
@@ -32,7 +34,7 @@ print("Final estimate: PPL =", 29.5 if (fault, mode) == ("drift", "tensor") else
 def test_each_split_mode_must_equal_one_device(tq1gen, tmp_path, fault, status, message):
     programs = tmp_path / "build/bin"
     programs.mkdir(parents=True)
-    (programs / "libggml-cuda.so").write_bytes(b"_Z18dequantize_ternaryIL9ggml_type34EE")
+    (programs / "libggml-cuda.so").write_bytes(b"ggml_ternary_series formats=tq1_0")
     for name in ("llama-perplexity", "llama-bench", "test-backend-ops"):
         (programs / name).write_text(f"#!{sys.executable} -S\n{STAND_IN}")
         (programs / name).chmod(0o755)

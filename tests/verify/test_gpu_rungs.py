@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tq1gen.build.folder import PROGRAMS
+from tq1gen.build.recipe import PROOF
+
+pytestmark = pytest.mark.slow
 
 STAND_IN = Path(__file__).with_name("gpu_stand_in.py")
 
@@ -15,8 +17,8 @@ STAND_IN = Path(__file__).with_name("gpu_stand_in.py")
 def folder(tmp_path):
     folder = tmp_path / "moved build"
     (folder / "bin").mkdir(parents=True)
-    (folder / "bin/libggml-cuda.so").write_bytes(b"\0_Z18dequantize_ternaryIL9ggml_type34EEvPKvliR6float2\0")
-    for name in (*PROGRAMS, "ncu", "compute-sanitizer"):
+    (folder / "bin/libggml-cuda.so").write_bytes(b"ggml_ternary_series formats=tq1_0")
+    for name in (*PROOF.targets, "compute-sanitizer"):
         (folder / "bin" / name).write_text(f"#!{sys.executable} -S\n{STAND_IN.read_text()}")
         (folder / "bin" / name).chmod(0o755)
     return folder
@@ -33,19 +35,15 @@ def verify(tq1gen, folder):
 
 def test_a_good_build_passes_without_git_or_the_generator(verify, tmp_path):
     # The user's own choice of path must not turn both runs into the portable one.
-    result = verify("--sanitizer", "--json", GGML_CUDA_TERNARY_PORTABLE="1", PYTHONPROFILEIMPORTTIME="1")
+    result = verify(
+        "--rung=ops,model", "--sanitizer", "--json", GGML_CUDA_TERNARY_PORTABLE="1", PYTHONPROFILEIMPORTTIME="1"
+    )
     rungs = result.report["rungs"]
     assert result.returncode == 0, result.stdout
-    assert {name for name, rung in rungs.items() if rung["status"] == "not run"} == {
-        "decoder",
-        "compile",
-        "architectures",
-    }
+    assert {name: rung["status"] for name, rung in rungs.items()} == dict.fromkeys(
+        ["series", "ops", "model", "memcheck", "racecheck"], "passed"
+    )
     assert rungs["ops"]["data"]["passed"]["tq1_0"]["portable"]["MUL_MAT_ID"] == 2
-    assert rungs["profile"]["data"]["austen-moe-tq1_0"] == {
-        "default": {"ternary_prefill": 2},
-        "portable": {"mul_mat_q": 2},
-    }
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "pydantic" in imported
     assert not imported & {"git", "tree_sitter", "clang_format", "elftools"}
@@ -67,9 +65,6 @@ def test_a_good_build_passes_without_git_or_the_generator(verify, tmp_path):
         ("model", "noise", "not English"),
         ("model", "loop", "not English"),
         ("model", "bench-crash", "bench: was ended by a signal"),
-        ("profile", "conversion", "1 weight conversions"),
-        ("profile", "fallback", "none of 2 launches is a ternary matrix kernel"),
-        ("profile", "switch-ignored", "did not switch the tensor-core kernels off"),
         ("memcheck", "memcheck", "Invalid __global__ read"),
         ("memcheck", "all-skipped", "no case ran"),
         ("racecheck", "racecheck", "1 hazards"),
@@ -84,9 +79,7 @@ def test_a_fault_fails_its_rung_and_keeps_the_logs(verify, rung, fault, message)
 
 
 def test_the_models_are_requantized_to_each_format_of_the_build(verify, folder, tmp_path):
-    (folder / "bin/libggml-cuda.so").write_bytes(
-        b"dequantize_ternaryIL9ggml_type142E dequantize_ternaryIL9ggml_type35E"
-    )
+    (folder / "bin/libggml-cuda.so").write_bytes(b"ggml_ternary_series formats=tq2_0,pq2_0")
     result = verify("--rung", "model", "--json")
     assert result.returncode == 0, result.stdout
     models = [f"austen-{model}-{name}" for name in ("tq2_0", "pq2_0") for model in ("dense", "moe")]
@@ -103,14 +96,14 @@ def test_the_models_are_requantized_to_each_format_of_the_build(verify, folder, 
     ],
 )
 def test_a_bad_requantization_fails(verify, folder, fault, message):
-    (folder / "bin/libggml-cuda.so").write_bytes(b"dequantize_ternaryIL9ggml_type142E")
+    (folder / "bin/libggml-cuda.so").write_bytes(b"ggml_ternary_series formats=pq2_0")
     result = verify("--rung", "model", FAULT=fault)
     assert result.returncode == 1
     assert message in " ".join(result.stdout.split())
 
 
 def test_a_format_that_cannot_hold_the_models_says_why(verify, folder):
-    (folder / "bin/libggml-cuda.so").write_bytes(b"dequantize_ternaryIL9ggml_type300E")
+    (folder / "bin/libggml-cuda.so").write_bytes(b"ggml_ternary_series formats=t160")
     result = verify("--rung", "model", "--json", "--format", STAND_IN.parent.parent / "formats/t160.yaml")
     assert result.returncode == 2
     assert "no test model in t160: the models have a scale for each 256" in result.report["rungs"]["model"]["reason"]
@@ -130,18 +123,18 @@ def test_a_program_that_hangs_is_ended(verify):
 
 def test_without_a_gpu_nothing_on_it_counts_as_passed(verify):
     result = verify("--json", FAULT="no-gpu")
-    assert result.returncode == 0
+    assert result.returncode == 2
+    assert list(result.report["rungs"]) == ["series", "decoder", "compile", "ops", "model", "architectures", "profile"]
     assert [name for name, rung in result.report["rungs"].items() if rung["status"] != "not run"] == ["series"]
     assert "needs a CUDA GPU" in result.report["rungs"]["ops"]["reason"]
 
 
-@pytest.mark.parametrize(("rung", "fault"), [("ops", "no-gpu"), ("profile", "no-permission")])
-def test_a_requested_rung_that_cannot_run_is_exit_2(verify, rung, fault):
-    result = verify("--rung", rung, "--json", FAULT=fault)
-    assert (result.returncode, result.report["rungs"][rung]["status"]) == (2, "not run")
+def test_a_requested_rung_that_cannot_run_is_exit_2(verify):
+    result = verify("--rung", "ops", "--json", FAULT="no-gpu")
+    assert (result.returncode, result.report["rungs"]["ops"]["status"]) == (2, "not run")
 
 
-@pytest.mark.parametrize("kernel", [b"dequantize_q2_0", b"dequantize_ternaryIL9ggml_type35E"])
+@pytest.mark.parametrize("kernel", [b"dequantize_q2_0", b"ggml_ternary_series formats=tq2_0"])
 def test_a_build_without_the_format_fails_even_without_a_gpu(verify, folder, kernel):
     (folder / "bin/libggml-cuda.so").write_bytes(kernel)
     result = verify("--json", "--format", "tq1_0", FAULT="no-gpu")

@@ -1,17 +1,19 @@
-"""The compile and sass rungs, with the real nvcc. These never skip: `pytest -k "not nvcc"` leaves them out."""
+"""The compile and sass rungs, with the real nvcc. Without one they are skipped."""
 
 import shutil
 from pathlib import Path
 
 import pytest
 
-from tq1gen.build.machine import run_tool
-from tq1gen.build.toolkit import Toolkit
-from tq1gen.spec import load_format
-from tq1gen.verify.compilation import compile_files, judge, series_files
+from tq1gen.backends.cuda import CUDA
+from tq1gen.backends.cuda.compilation import compile_files, judge, series_files
+from tq1gen.backends.cuda.toolkit import Toolkit
+from tq1gen.build.machine import find_tool, run_tool
 from tq1gen.verify.logs import Logs
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import open_subject
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")]
 
 KERNELS = Path(__file__).with_name("kernels.cu")
 # Each compiles the kernels of every type, or the whole backend's host code, and takes minutes.
@@ -20,7 +22,7 @@ SLOW_FILES = {"mmvq.cu", "ggml-cuda.cu"}
 
 def test_the_new_and_the_cheaper_touched_files_compile_cleanly(patched, git, tmp_path):
     git(patched, "sparse-checkout", "disable")
-    subject = open_subject(patched, tmp_path, [], {"CMAKE_CUDA_ARCHITECTURES": "90"}, None, tmp_path / "logs", 1)
+    subject = open_subject(patched, tmp_path, CUDA, settings={"CMAKE_CUDA_ARCHITECTURES": "90"}, logs=tmp_path / "logs")
     files = series_files(patched, subject.formats)
     changed = git(patched, "diff", "--name-only", "origin/HEAD", "HEAD", "--", "*.cu").splitlines()
     assert {patched / name for name in changed} == set(files)
@@ -42,7 +44,7 @@ def test_the_new_and_the_cheaper_touched_files_compile_cleanly(patched, git, tmp
 def test_spills_warnings_and_errors_are_failures(tmp_path, options, message):
     result = run_tool(Toolkit.find().nvcc, "-arch=sm_90", "-cubin", "-Xptxas=-v", *options, KERNELS, cwd=tmp_path)
     outcome = Outcome()
-    kernels = judge(Logs(tmp_path).record("compile", result), [load_format()], outcome)
+    kernels = judge(Logs(tmp_path).record("compile", result), [34], outcome)
     if message:
         assert message in "\n".join(outcome.failures)
     else:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 HELPER = "ggml/src/ggml-sycl/dpct/helper.hpp"
 REFUSAL = "can not find preferred GPU platform"
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tq1gen.build.folder import PROGRAMS
+from tq1gen.build.recipe import PROOF
+
+pytestmark = pytest.mark.slow
 
 STAND_IN = Path(__file__).with_name("sycl_stand_in.py")
 
@@ -13,8 +15,8 @@ STAND_IN = Path(__file__).with_name("sycl_stand_in.py")
 @pytest.fixture
 def verify(tq1gen, tmp_path):
     (tmp_path / "build/bin").mkdir(parents=True)
-    (tmp_path / "build/bin/libggml-sycl.so").write_bytes(b"\0[SYCL] ternary fp16 GEMM by oneMKL\0")
-    for name in PROGRAMS:
+    (tmp_path / "build/bin/libggml-sycl.so").write_bytes(b"ggml_ternary_series formats=tq1_0")
+    for name in PROOF.targets:
         (tmp_path / "build/bin" / name).write_text(f"#!{sys.executable} -S\n{STAND_IN.read_text()}")
         (tmp_path / "build/bin" / name).chmod(0o755)
     return lambda *arguments, **environment: tq1gen(
@@ -80,7 +82,7 @@ def test_a_fault_fails_its_rung(verify, rung, fault, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--sanitizer"], "memcheck: no such rung for SYCL"),
+        (["--sanitizer"], "--sanitizer: there is no such rung for SYCL"),
         (["--backend", "metal"], "There are: cuda, sycl"),
         (["--backend", "cuda", "--backend", "sycl"], "one --backend at a time"),
     ],

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.bench.model_tests import ModelTest, chosen_tests
 from tq1gen.bench.suite import Suite
-from tq1gen.build.folder import PATHS
 from tq1gen.errors import InputError
 from tq1gen.layouts.spec import ModelLayout
 from tq1gen.runner.ops import Op, parse_ops
 from tq1gen.spec import Format, Selection, select
 from tq1gen.spec.catalog import shipped
 
-DEFAULT_PATH = next(iter(PATHS))
+DEFAULT_PATH = next(iter(CUDA.paths))
 BASELINE = "baseline"
 
 
@@ -55,8 +55,8 @@ def make_plan(
     generations: Sequence[int] = (),
 ) -> Plan:
     for path in paths:
-        if path not in PATHS:
-            raise InputError(f"{path}: no such path; choose from: {', '.join(PATHS)}")
+        if path not in CUDA.paths:
+            raise InputError(f"{path}: no such path; choose from: {', '.join(CUDA.paths)}")
     chosen_formats = [format.name for format in select(formats, recorded=recorded).formats]
     ours = frozenset([*chosen_formats, *(name for name in shipped(Format) if name not in suite.yardsticks)])
     chosen_types = [name.lower() for name in types] or [*chosen_formats, *suite.yardsticks]
@@ -66,7 +66,7 @@ def make_plan(
     contenders: list[Contender] = []
     for name in chosen_types:
         # Only the series' own types have two paths, and only upstream's run on an unpatched build.
-        contenders += [Contender(name, path) for path in ((paths or PATHS) if name in ours else [DEFAULT_PATH])]
+        contenders += [Contender(name, path) for path in ((paths or CUDA.paths) if name in ours else [DEFAULT_PATH])]
         if baseline and (name not in ours or name in suite.yardsticks):
             contenders.append(Contender(name, BASELINE))
     # Where the series speeds up the reference type too, ratios are to upstream's kernels for it.

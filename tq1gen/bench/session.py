@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.bench.plan import BASELINE, Contender, Plan
 from tq1gen.bench.report import BenchReport
-from tq1gen.build.folder import PATHS, BuildFolder
+from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
 from tq1gen.runner.device import Description, Device
 from tq1gen.runner.not_timed import Failed
@@ -43,7 +44,7 @@ class Session:
         self.plan, self.settings, self.folder = plan, settings, folder
         self.variants: dict[str, Variant] = {}
         for name in dict.fromkeys(contender.variant for contender in plan.contenders):
-            build, environment = (baseline, {}) if baseline and name == BASELINE else (folder, PATHS[name])
+            build, environment = (baseline, {}) if baseline and name == BASELINE else (folder, CUDA.paths[name])
             worker = Worker(build, environment, settings.cpu, settings.timeout)
             cleanup.callback(worker.close)
             self.variants[name] = Variant(build, environment, worker)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.bench.launch import Launch
 from tq1gen.bench.model_store import ModelStore, StoredModel, usable_bytes
 from tq1gen.bench.model_tests import ModelTest
@@ -11,7 +12,7 @@ from tq1gen.bench.plan import Contender
 from tq1gen.bench.programs import program_runs
 from tq1gen.bench.report import MODEL, Case
 from tq1gen.bench.session import Session
-from tq1gen.build.folder import NO_GPU, BuildFolder
+from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
 from tq1gen.layouts.model_file import ModelFile, write_model, write_splits
 from tq1gen.layouts.spec import ModelLayout
@@ -142,7 +143,7 @@ def write_only(folder: BuildFolder, layout: ModelLayout, type_name: str, path: P
 
 
 def _writing_worker(folder: BuildFolder) -> Worker:
-    return Worker(folder, NO_GPU, cpu=True, timeout=_WRITING_SECONDS)
+    return Worker(folder, CUDA.no_gpu, cpu=True, timeout=_WRITING_SECONDS)
 
 
 def _gigabytes(size: int) -> str:

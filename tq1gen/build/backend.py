@@ -1,20 +1,31 @@
-"""What differs between backends once the series is applied. Most of it follows from llama.cpp's naming."""
+"""What build and verify ask of a backend. Each package in `tq1gen/backends/` implements it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tq1gen.errors import InputError
 
-PORTABLE_VARIABLE = "GGML_CUDA_TERNARY_PORTABLE"
+if TYPE_CHECKING:
+    from tq1gen.spec import Format
+    from tq1gen.verify.ladder import Rung
+
+Settings = Mapping[str, str]  # entries of CMake's cache
+Environment = Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class Backend:
-    name: str
-    folder: str  # the default build folder; each backend has its own, since their compilers differ
-    paths: Mapping[str, Mapping[str, str]]  # the environment that selects each set of kernels
-    no_gpu: Mapping[str, str]  # the environment that hides the devices
+@dataclass(frozen=True, eq=False)
+class Backend(ABC):
+    name: str  # as in llama.cpp's folders, options and libraries
+    device_kind: str  # for messages
+    driver: str  # the library that a machine without such a device lacks
+    folder: str  # the default build folder, in the checkout. Backends cannot share one, since their compilers differ
+    paths: Mapping[str, Environment]  # what selects each set of kernels
+    no_gpu: Environment  # what hides the devices
+    switches: Sequence[str]  # variables that would change which kernels a run measures, and so are not inherited
+    lean_settings: Settings  # they leave out what proving and timing the series do not need
 
     @property
     def label(self) -> str:
@@ -32,26 +43,28 @@ class Backend:
     def library(self) -> str:
         return f"libggml-{self.name}.so"
 
+    def architecture_settings(self, architectures: Sequence[str]) -> Settings:
+        """What the user's --cuda-arch options mean to CMake."""
+        if architectures:
+            raise InputError(f"--cuda-arch has no meaning for the {self.label} backend.")
+        return {}
 
-CUDA = Backend("cuda", "build", {"default": {}, "portable": {PORTABLE_VARIABLE: "1"}}, {"CUDA_VISIBLE_DEVICES": "-1"})
-# SYCL's devices cannot be hidden: the backend throws if it finds none. Flash attention is not under test, and a CPU
-# device would have to compile its many kernels first.
-SYCL = Backend("sycl", "build-sycl", {"default": {"GGML_SYCL_ENABLE_FLASH_ATTN": "0"}}, {})
-BACKENDS = {backend.name: backend for backend in (CUDA, SYCL)}
+    @abstractmethod
+    def toolchain_settings(self, checkout: Path, folder: Path, given: Settings) -> Settings:
+        """What a new build folder must be told about this machine's compilers and devices, besides what is given."""
 
+    def environment(self, folder: Path) -> Environment:
+        """What the programs of a build folder need in order to run."""
+        return {}
 
-def choose_backend(names: Sequence[str], checkout: Path | None, folder: Path | None) -> Backend:
-    """The one that is named, else the one that the folder was built for, else the first that the checkout records."""
-    chosen = {name.lower() for name in names}
-    if unknown := chosen - BACKENDS.keys():
-        raise InputError(f"--backend {min(unknown)}: no such backend. There are: {', '.join(BACKENDS)}")
-    if len(chosen) > 1:
-        raise InputError("Each backend has a build folder of its own, so give one --backend at a time.")
-    if not chosen and folder:
-        chosen = {name for name, backend in BACKENDS.items() if (folder / "bin" / backend.library).exists()}
-    if not chosen and checkout:
-        from tq1gen.commit import read_record  # imports git, which a machine that only runs a build may lack
+    @abstractmethod
+    def has_device(self) -> bool:
+        """Whether this machine could run a build. It is asked before there is one."""
 
-        recorded = read_record(checkout)
-        chosen = set(recorded.backends if recorded else ())
-    return next((backend for name, backend in BACKENDS.items() if name in chosen), CUDA)
+    @abstractmethod
+    def is_patched_for(self, checkout: Path, format: "Format") -> bool:
+        """Whether the series has given this backend's sources code for the format."""
+
+    @abstractmethod
+    def rungs(self) -> Mapping[str, "Rung"]:
+        """By name, in the order in which they are climbed."""

@@ -11,28 +11,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tq1gen.build import oneapi
-from tq1gen.build.backend import CUDA, PORTABLE_VARIABLE, Backend
+from tq1gen.build.backend import Backend
 from tq1gen.errors import InputError
 
-PATHS = CUDA.paths
-NO_GPU = CUDA.no_gpu
-PROGRAMS = ("test-backend-ops", "llama-bench", "llama-perplexity", "llama-completion", "llama-quantize")
-
-_SWITCHES = (PORTABLE_VARIABLE, "GGML_SYCL_DYNAMIC_PRECISION", "GGML_SYCL_DYNAMIC_REQUIRED_PRECISION")
+_SERIES = re.compile(rb"ggml_ternary_series formats=([\w,]+)")
 _DEVICE = re.compile(r"^\s*([A-Z]+\d+): (.+?) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Gpu:
-    backend: str  # as llama.cpp names it: CUDA0
+class ListedGpu:
+    name: str  # as llama.cpp names it: CUDA0
     description: str
 
 
 @dataclass(frozen=True)
 class BuildFolder:
     path: Path
-    backend: Backend = CUDA
+    backend: Backend
 
     @property
     def bin(self) -> Path:
@@ -51,20 +46,25 @@ class BuildFolder:
         libraries = sorted(path for path in self.bin.glob(f"{self.backend.library}*") if path.is_file())
         return libraries[0] if libraries else self.program("test-backend-ops")
 
-    def ternary_types(self) -> set[int]:
-        """The ggml types that the series gave kernels. The host code names each kernel, so this needs no GPU."""
-        return set(map(int, re.findall(rb"dequantize_ternaryIL9ggml_type(\d+)E", self.device_code().read_bytes())))
+    @cached_property
+    def series_formats(self) -> tuple[str, ...]:
+        """What the build's `ggml_ternary_series()` returns, or nothing if it is unpatched.
+
+        The text is read from the file, since the backend's library cannot be loaded without the GPU's driver.
+        """
+        series = _SERIES.search(self.device_code().read_bytes())
+        return tuple(series[1].decode().split(",")) if series else ()
 
     def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The user's environment, less what would change which kernels or settings a run measures."""
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if name not in _SWITCHES and not name.startswith("LLAMA_ARG_")
+            if name not in self.backend.switches and not name.startswith("LLAMA_ARG_")
         }
         # The folder's own libraries come first, even if it was moved or another llama.cpp is installed.
         libraries = os.pathsep.join(filter(None, [str(self.bin), inherited.get("LD_LIBRARY_PATH")]))
-        return {**inherited, **oneapi.environment(self.path), "LD_LIBRARY_PATH": libraries, **(extra or {})}
+        return {**inherited, **self.backend.environment(self.path), "LD_LIBRARY_PATH": libraries, **(extra or {})}
 
     def run(
         self,
@@ -87,10 +87,10 @@ class BuildFolder:
         )
 
     @cached_property
-    def gpus(self) -> tuple[Gpu, ...]:
+    def gpus(self) -> tuple[ListedGpu, ...]:
         """The devices that this build can use here. Empty without a GPU, a driver or the backend."""
         listing = self.run("llama-bench", "--list-devices")
-        if listing.returncode != 0 and "libcuda.so" not in listing.stderr:
+        if listing.returncode != 0 and self.backend.driver not in listing.stderr:
             raise InputError(f"{self.program('llama-bench')} does not start on this machine:\n{listing.stderr.strip()}")
-        devices = (Gpu(*device) for device in _DEVICE.findall(listing.stdout))
-        return tuple(device for device in devices if device.backend.startswith(self.backend.label))
+        devices = (ListedGpu(*device) for device in _DEVICE.findall(listing.stdout))
+        return tuple(device for device in devices if device.name.startswith(self.backend.label))

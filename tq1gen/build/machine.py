@@ -1,4 +1,4 @@
-"""What this machine has: tools, cores and GPUs."""
+"""What this machine has: tools and cores."""
 
 import os
 import shutil
@@ -60,13 +60,3 @@ def run_tool(
 def cores() -> int:
     # A container may be allowed far fewer than the machine has.
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def gpu_architectures() -> list[str]:
-    """The GPUs here as CMake names them, such as `90-real`. Empty without a GPU or a driver."""
-    nvidia_smi = find_tool("nvidia-smi")
-    if nvidia_smi is None:
-        return []
-    listing = run_tool(nvidia_smi, "--query-gpu=compute_cap", "--format=csv,noheader")
-    capabilities = listing.stdout.replace(".", "").split() if listing.returncode == 0 else []
-    return sorted({f"{capability}-real" for capability in capabilities if capability.isdigit()})

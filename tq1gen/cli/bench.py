@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.cli import options
-from tq1gen.cli.build import DEFAULT_FOLDER, CudaArchs, Definitions
+from tq1gen.cli.build import CudaArchs, Definitions
 from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def bench(
     from tq1gen.bench.time_ops import time_ops
     from tq1gen.build.folder import BuildFolder
 
-    build = build or (checkout / DEFAULT_FOLDER if checkout else None)
+    build = build or (checkout / CUDA.folder if checkout else None)
     if build is None:
         raise InputError("Name a checkout, as in `tq1gen bench llama.cpp`, or a build folder with --build.")
     if write and (len(models or ()), len(types or ())) != (1, 1):
@@ -110,10 +111,10 @@ def bench(
         output.mkdir(parents=True, exist_ok=True)
     programs = program_names(plan.tests) if plan.models and not write else []
     if checkout:
-        _build(checkout, build, cuda_archs or [], definitions or [], cpu or bool(write))
+        _build(checkout, build, programs, cuda_archs or [], definitions or [], cpu or bool(write))
     elif cuda_archs or definitions:
         raise InputError("--cuda-arch and -D configure a build, so they need a CHECKOUT.")
-    folder, unpatched = BuildFolder(build), BuildFolder(baseline) if baseline else None
+    folder, unpatched = BuildFolder(build, CUDA), BuildFolder(baseline, CUDA) if baseline else None
     with ExitStack() as cleanup:
         # Being terminated, by `timeout` for one, then unwinds as Ctrl-C does and the results so far are shown.
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -145,20 +146,24 @@ def _series_of(checkout: Path | None, folder: Path) -> "Selection | None":
     from tq1gen.build.formats import formats_in
     from tq1gen.spec import select
 
-    return select(formats_in(BuildFolder(folder)))
+    return select(formats_in(BuildFolder(folder, CUDA)))
 
 
-def _build(checkout: Path, folder: Path, cuda_archs: list[str], definitions: list[str], cpu: bool) -> None:
+def _build(
+    checkout: Path, folder: Path, programs: list[str], cuda_archs: list[str], definitions: list[str], cpu: bool
+) -> None:
     from tq1gen.build.cmake import Build, BuildFailed, parse_settings
-    from tq1gen.build.machine import gpu_architectures
+    from tq1gen.build.recipe import PROOF
 
-    if not cpu and not gpu_architectures():  # said before a long build, not after it
+    if not cpu and not CUDA.has_device():  # said before a long build, not after it
         raise InputError(
             "There is no CUDA GPU here to time. Run `tq1gen build`, copy the build's bin/ to a machine that has one, "
             "and pass that folder to --build."
         )
     try:
-        Build(checkout, folder, parse_settings(definitions, cuda_archs)).make()
+        Build(
+            checkout, folder, CUDA, parse_settings(definitions, cuda_archs, CUDA), PROOF.with_programs(programs)
+        ).make()
     except BuildFailed as failure:
         _announce(str(failure))
         raise typer.Exit(1) from None

@@ -9,8 +9,6 @@ import typer
 
 from tq1gen.cli import options
 
-DEFAULT_FOLDER = "build"
-
 CudaArchs = Annotated[
     list[str] | None,
     typer.Option(
@@ -32,7 +30,9 @@ def build(
     checkout: options.Checkout,
     folder: Annotated[
         Path | None,
-        typer.Option("--build", metavar="DIR", help="The build folder; by default CHECKOUT/build, or build-sycl."),
+        typer.Option(
+            "--build", metavar="DIR", help="The build folder; by default CHECKOUT/build-tq1gen, or build-sycl."
+        ),
     ] = None,
     backends: OneBackend = None,
     cuda_archs: CudaArchs = None,
@@ -46,17 +46,17 @@ def build(
 
     An existing build folder keeps its settings.
     """
-    from tq1gen.build.backend import choose_backend
+    from tq1gen.backends import choose_backend
     from tq1gen.build.cmake import Build, BuildFailed, parse_settings
-    from tq1gen.build.folder import PROGRAMS
     from tq1gen.build.logits_program import LOGITS_PROGRAM, build_logits_program
     from tq1gen.build.machine import MissingTool
+    from tq1gen.build.recipe import PROOF
 
-    settings = parse_settings(definitions or (), cuda_archs or ())
     backend = choose_backend(backends or (), checkout, folder)
-    programs = list(PROGRAMS)
+    settings = parse_settings(definitions or (), cuda_archs or (), backend)
+    programs = list(PROOF.targets)
     try:
-        built = Build(checkout, folder or checkout / backend.folder, settings, backend).make(jobs)
+        built = Build(checkout, folder or checkout / backend.folder, backend, settings).make(jobs)
         try:
             build_logits_program(checkout, built, jobs)
             programs.append(LOGITS_PROGRAM)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.cli import options
-from tq1gen.cli.build import DEFAULT_FOLDER, CudaArchs, Definitions
+from tq1gen.cli.build import CudaArchs, Definitions
 from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def tune(
     ] = None,
     seconds: Annotated[int, typer.Option(metavar="N", min=1, help="The time to take, a first build aside.")] = 270,
     folder: Annotated[
-        Path | None, typer.Option("--build", metavar="DIR", help="The build folder; by default CHECKOUT/build.")
+        Path | None, typer.Option("--build", metavar="DIR", help="The build folder; by default CHECKOUT/build-tq1gen.")
     ] = None,
     cuda_archs: CudaArchs = None,
     definitions: Definitions = None,
@@ -53,7 +54,6 @@ def tune(
     """
     from tq1gen.build.cmake import Build, BuildFailed, parse_settings
     from tq1gen.build.folder import BuildFolder
-    from tq1gen.build.machine import gpu_architectures
     from tq1gen.runner.not_timed import NotTimed
     from tq1gen.tune.family import dump_arch
     from tq1gen.tune.gpu import tune_here
@@ -66,16 +66,16 @@ def tune(
     if format is None:
         raise InputError(f"--format {format_name}: the series in {checkout} has only {', '.join(formats)}.")
     workload = load_workload().for_products(ops or [])
-    settings = parse_settings(definitions or (), cuda_archs or ())
+    settings = parse_settings(definitions or (), cuda_archs or (), CUDA)
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"{output}: give -o the name of a file in a folder that exists.")
-    if not gpu_architectures():
+    if not CUDA.has_device():
         raise InputError("There is no CUDA GPU here to tune for. Run tune where `nvidia-smi` lists one.")
 
-    build = BuildFolder(folder or checkout / DEFAULT_FOLDER)
+    build = BuildFolder(folder or checkout / CUDA.folder, CUDA)
     try:
         if settings or needs_building(checkout, build):
-            Build(checkout, build.path, settings).make()
+            Build(checkout, build.path, CUDA, settings).make()
         outcome = tune_here(checkout, build, selection, format, workload, seconds, _announce)
     except (BuildFailed, NotTimed) as failure:
         _announce(f"No spec was written, since the build or the tiles that it would hold failed: {failure}")
@@ -93,7 +93,7 @@ def _current_selection(checkout: Path, archs: list[str]) -> "Selection":
 
     tree = Checkout(checkout)
     selection, state = tree.select(archs=archs), tree.status().state
-    if state not in ("current", "incomplete") or "cuda" not in selection.backends:
+    if state not in ("current", "incomplete") or CUDA.name not in selection.backends:
         raise InputError(
             f"{checkout}: tune needs a current CUDA series. Run `tq1gen apply --backend cuda` on it first."
         )

@@ -42,6 +42,7 @@ def verify(
         ),
     ] = None,
     formats: options.Formats = None,
+    archs: options.Archs = None,
     cuda_archs: CudaArchs = None,
     definitions: Definitions = None,
     logs: Annotated[
@@ -54,9 +55,9 @@ def verify(
 ) -> None:
     """Prove the series as far as this machine allows, building what that needs.
 
-    Exits with 1 if a rung fails, and with 2 if one that you asked for cannot run here.
+    Exits with 1 if a rung fails, and with 2 if one that you asked for cannot run here, or a bare --build finds no GPU.
     """
-    from tq1gen.build.backend import choose_backend
+    from tq1gen.backends import choose_backend
     from tq1gen.build.cmake import parse_settings
     from tq1gen.verify.ladder import choose_rungs, climb
     from tq1gen.verify.report import print_json, print_outcome, print_verdict
@@ -67,17 +68,30 @@ def verify(
     if folder is None:
         raise InputError("Name a checkout, as in `tq1gen verify llama.cpp`, or a build folder with --build.")
     names = [*(rungs or ()), *(["architectures"] if models else ())]
-    chosen, requested = choose_rungs(names, backend, sanitizer=sanitizer, has_baseline=baseline is not None)
-    settings = parse_settings(definitions or (), cuda_archs or ())
-    subject = open_subject(checkout, folder, formats or (), settings, baseline, logs, timeout, backend, models or ())
+    adding = [option for option, is_given in {"--sanitizer": sanitizer, "--baseline": baseline}.items() if is_given]
+    chosen, requested = choose_rungs(names, backend, adding)
+    subject = open_subject(
+        checkout,
+        folder,
+        backend,
+        formats=formats or (),
+        archs=archs or (),
+        models=models or (),
+        settings=parse_settings(definitions or (), cuda_archs or (), backend),
+        baseline=baseline,
+        logs=logs,
+        timeout=timeout,
+    )
 
     outcomes = {}
-    for name, outcome in climb(subject, chosen):
+    for name, outcome in climb(subject, chosen, requested):
         outcomes[name] = outcome
         if not as_json:
             print_outcome(name, outcome)
     failed = any(outcome.status == "failed" for outcome in outcomes.values())
     missed = any(outcomes[name].status == "not run" for name in requested)
+    # A bare build folder is verified for what runs on a GPU, so without one nothing has been shown.
+    missed = missed or not (checkout or names or subject.build().gpus)
     kept_logs = subject.logs.close(keep=failed or missed or logs is not None)
     (print_json if as_json else print_verdict)(outcomes, kept_logs)
     raise typer.Exit(1 if failed else 2 if missed else 0)

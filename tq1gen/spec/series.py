@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import model_validator
+from pydantic import NonNegativeInt, model_validator
 
 from tq1gen.spec.base import Name, Spec, SpecFault
 from tq1gen.spec.sites import Names, Site
@@ -49,12 +49,13 @@ class Edit(Step):
 
 
 class Kernel(Spec):
-    """A kernel that a profile of the patched build must show."""
+    """A kernel that a profile of the patched build must show, or with `at_most`, one that a fusion removes."""
 
     name: Names  # of several, any one will do
     runs_in: Literal["generation", "prompts"]
     models: tuple[Literal["dense", "moe", "hybrid"], ...] = ("dense", "moe", "hybrid")
     path: Literal["default", "portable"] = "default"
+    at_most: NonNegativeInt | None = None  # launches, for one prompt or one token
 
 
 class Patch(Spec):

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from tq1gen.build.folder import PATHS, BuildFolder
+from tq1gen.backends.cuda import CUDA
+from tq1gen.build.folder import BuildFolder
 from tq1gen.build.machine import cores
 from tq1gen.runner.device import Device
 from tq1gen.runner.worker import Worker
@@ -28,7 +29,7 @@ def tune_here(
     seconds: float,
     report: Callable[[str], None],
 ) -> Outcome:
-    with closing(Worker(folder, PATHS["portable"], cpu=False, timeout=600)) as worker:
+    with closing(Worker(folder, CUDA.paths["portable"], cpu=False, timeout=600)) as worker:
         gpu = worker.call(Device.describe)
         worker.call(Device.require_support, workload.kernel_ops, format.name)
         capability = worker.call(probe.loaded_capability, folder.device_code())

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from tq1gen.backends.cuda.ptxas import REPORT_OPTION, CompiledKernel, reported_kernels
 from tq1gen.build.cmake import BuildFailed
 from tq1gen.build.folder import BuildFolder
 from tq1gen.build.machine import run_tool
-from tq1gen.build.ptxas import REPORT_OPTION, Kernel, reported_kernels
 from tq1gen.errors import InputError
 from tq1gen.render import Renderer
 from tq1gen.runner.compile_database import CompileCommand, read_compile_database
@@ -43,7 +43,7 @@ def needs_building(checkout: Path, folder: BuildFolder) -> bool:
 @dataclass(frozen=True)
 class CompiledFile:
     path: Path
-    kernels: Sequence[Kernel]
+    kernels: Sequence[CompiledKernel]
 
 
 @dataclass(frozen=True)

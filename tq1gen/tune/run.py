@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.build.cmake import BuildFailed
-from tq1gen.build.folder import PATHS
 from tq1gen.build.progress import progress_bar
 from tq1gen.runner.not_timed import NotTimed
 from tq1gen.runner.ops import Op
@@ -91,7 +91,7 @@ class Tuning:
 
     def _tune_kernels(self, start: Tiles, library: Path) -> None:
         ops, names = self._workload.kernel_ops, " and ".join(start)
-        with closing(Timer(self._rig, library, PATHS["default"], len(ops))) as timer:
+        with closing(Timer(self._rig, library, CUDA.paths["default"], len(ops))) as timer:
 
             def trial(tiles: Tiles, ops: Sequence[Op]) -> Times | None:
                 self.outcome.candidates += 1
@@ -161,7 +161,7 @@ class Tuning:
         if not (library := pending.result()):
             return {}
         self.outcome.candidates += 1
-        with closing(Timer(self._rig, library, PATHS["portable"], len(self._mmq_ops) * 2)) as timer:
+        with closing(Timer(self._rig, library, CUDA.paths["portable"], len(self._mmq_ops) * 2)) as timer:
             timer.time({}, ops[-1:])  # the clocks of an idle GPU are low
             return timer.time({}, ops)
 

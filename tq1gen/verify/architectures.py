@@ -16,6 +16,7 @@ from tq1gen.build.machine import cores
 from tq1gen.verify.configurations import Configuration, chosen_configurations
 from tq1gen.verify.logits import LONG_CACHE, SCENARIOS, Recording, distance, is_usable, record_on_cpu, record_on_gpu
 from tq1gen.verify.outcome import NotRun, Outcome
+from tq1gen.verify.published import what_the_tree_lacks
 from tq1gen.verify.subject import GPU_PROCESSES, Subject, concurrently
 
 # Limits on the NMSE of the logits. Known faults gave 0.09 and more.
@@ -40,6 +41,16 @@ class _Trial:
     def verdict(self) -> str:
         return "wrong" if self.faults else "not judged" if self.obstacle or self.doubts else "right"
 
+    @property
+    def is_lacking(self) -> bool:
+        """An older tree cannot load every published layout."""
+        return self.configuration.origin == "published" and what_the_tree_lacks(self.obstacle) is not None
+
+    @property
+    def is_excused(self) -> bool:
+        """Upstream's list has a few models that its own test skips, such as drafts that need another model."""
+        return self.configuration.origin == "upstream" or self.is_lacking
+
 
 def check(subject: Subject) -> Outcome:
     gpu = subject.gpu()
@@ -50,12 +61,12 @@ def check(subject: Subject) -> Outcome:
 
     trials = [_Trial(configuration) for configuration in chosen_configurations(subject)]
     workers = max(1, min(cores(), len(trials)))
-    bench = _Bench(subject, cores() // workers)
-    concurrently(bench.try_all, [trials[first::workers] for first in range(workers)], workers)
+    comparer = _Comparer(subject, cores() // workers)
+    concurrently(comparer.try_all, [trials[first::workers] for first in range(workers)], workers)
     return _summarize(trials, gpu.description)
 
 
-class _Bench:
+class _Comparer:
     """Takes groups of trials, from several threads."""
 
     def __init__(self, subject: Subject, threads: int) -> None:
@@ -156,15 +167,18 @@ def _summarize(trials: Sequence[_Trial], gpu: str) -> Outcome:
     for trial in trials:
         name = trial.configuration.name
         if trial.verdict == "not judged":
-            lines = outcome.failures if trial.configuration.is_required else outcome.findings
+            lines = outcome.findings if trial.is_excused else outcome.failures
             lines.append(f"{name} was not judged: {trial.obstacle or '; '.join(trial.doubts)}")
-        elif trial.verdict == "right" and trial.configuration.is_required:
+        elif trial.verdict == "right" and trial.configuration.origin != "upstream":
             outcome.findings.append(f"{name}: NMSE " + ", ".join(f"{s} {e:.1e}" for s, e in trial.errors.items()))
         if trial.cpu and trial.cpu.faults:
             outcome.findings.append(f"{name}: llama.cpp's CPU backend cannot run {', '.join(trial.cpu.faults)}")
         outcome.data[name] = {"verdict": trial.verdict, "nmse": _json(trial.errors), "q8_0": _json(trial.q8_0_errors)}
-    if not trials or len(right) + len(wrong) < _LEAST_JUDGED * len(trials):
-        outcome.failures.append(f"only {len(right) + len(wrong)} of {len(trials)} configurations could be judged")
+    possible = sum(not trial.is_lacking for trial in trials)
+    if not possible:
+        outcome.reason_not_run = "this llama.cpp can load none of these models"
+    elif len(right) + len(wrong) < _LEAST_JUDGED * possible:
+        outcome.failures.append(f"only {len(right) + len(wrong)} of {possible} configurations could be judged")
     return outcome
 
 

@@ -1,15 +1,17 @@
-"""The models of the architectures rung: llama.cpp's own test models in our formats, and the user's files."""
+"""The models of the architectures rung: llama.cpp's own test models, the published layouts and the user's files."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tq1gen.build.logits_program import LOGITS_PROGRAM
 from tq1gen.errors import InputError
+from tq1gen.layouts.spec import small_layouts
 from tq1gen.verify.outcome import NotRun
+from tq1gen.verify.published import formats_of, write_layout
 from tq1gen.verify.subject import Subject
 
 # Filling a long cache takes as long as a dozen other models do.
@@ -34,7 +36,7 @@ class Configuration:
     # Each gives the model's file, or why there is none. The first whose model runs on the CPU is used.
     sources: Sequence[Callable[[Path], Path | str]]
     has_long_cache: bool
-    is_required: bool = False  # the CPU, too, must be able to run it
+    origin: Literal["upstream", "published", "user"] = "upstream"
 
 
 def chosen_configurations(subject: Subject) -> list[Configuration]:
@@ -45,10 +47,12 @@ def chosen_configurations(subject: Subject) -> list[Configuration]:
     if files and not patterns:
         return own
 
-    everything = _upstream_configurations(subject)
+    everything = [*_published_configurations(subject), *_upstream_configurations(subject)]
     for pattern in patterns:
         if not any(fnmatch(each.architecture, pattern) for each in everything):
-            raise InputError(f"--model {pattern}: this llama.cpp's tests have no architecture of that name.")
+            raise InputError(
+                f"--model {pattern}: no architecture of this llama.cpp's tests has that name, and no layout."
+            )
     return own + [each for each in everything if any(fnmatch(each.architecture, p) for p in patterns or ["*"])]
 
 
@@ -59,7 +63,21 @@ def _is_file_name(model: str) -> bool:
 def _of_file(file: Path, number: int) -> Configuration:
     if not file.is_file():
         raise InputError(f"--model {file}: no such file.")
-    return Configuration(f"{number}-{file.stem}", file.name, [lambda _: file.absolute()], True, is_required=True)
+    return Configuration(f"{number}-{file.stem}", file.name, [lambda _: file.absolute()], True, origin="user")
+
+
+def _published_configurations(subject: Subject) -> list[Configuration]:
+    return [
+        Configuration(
+            f"{layout.name}-{format.name}",
+            layout.name,
+            [partial(write_layout, subject, layout, format)],
+            has_long_cache=number == 0,
+            origin="published",
+        )
+        for layout in small_layouts()
+        for number, format in enumerate(formats_of(layout, subject.formats))
+    ]
 
 
 def _upstream_configurations(subject: Subject) -> list[Configuration]:

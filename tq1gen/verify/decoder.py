@@ -10,7 +10,6 @@ from tq1gen.build.machine import require_tool, run_tool
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec.format import Example, Format
 from tq1gen.verify.outcome import Outcome
-from tq1gen.verify.series import DECODERS
 from tq1gen.verify.subject import Subject
 
 _HARNESS = TEMPLATES / "verify/decoder.cpp"
@@ -21,7 +20,8 @@ _EXAMPLE_TOLERANCE = 1e-3  # a weight may be written with fewer figures than its
 def check(subject: Subject, harness: Path = _HARNESS, formats: Sequence[Format] = ()) -> Outcome:
     checkout = subject.sources()
     compiler = require_tool(os.environ.get("CXX") or "c++", "Install a C++ compiler such as g++, or name one in CXX.")
-    includes = [f"-I{checkout / folder}" for folder in ("ggml/include", "ggml/src", DECODERS.parent)]
+    decoders = [header.parent for header in checkout.glob("ggml/src/*/ternary/**/formats.cuh")]
+    includes = [f"-I{folder}" for folder in (checkout / "ggml/include", checkout / "ggml/src", *decoders)]
     outcome = Outcome()
 
     def step(label: str, *command: str | Path) -> str | None:

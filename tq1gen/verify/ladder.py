@@ -1,82 +1,64 @@
-"""The rungs in order, and which of them a command line asks for."""
+"""Which of a backend's rungs a command line asks for, and the climb."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from tq1gen.build.backend import CUDA, SYCL, Backend
+from tq1gen.build.backend import Backend
 from tq1gen.build.cmake import BuildFailed
 from tq1gen.build.machine import MissingTool
 from tq1gen.errors import InputError
-from tq1gen.verify import architectures, compilation, decoder, devices, model, ops, profile, sanitizer, sass, series
+from tq1gen.verify import presence
 from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject
-from tq1gen.verify.sycl import model as sycl_model
-from tq1gen.verify.sycl import ops as sycl_ops
-from tq1gen.verify.sycl import route as sycl_route
-from tq1gen.verify.sycl import series as sycl_series
 
-Rung = Callable[[Subject], Outcome]
-
-RUNGS: dict[str, dict[str, Rung]] = {
-    CUDA.name: {
-        "series": series.check,
-        "decoder": decoder.check,
-        "compile": compilation.check,
-        "ops": ops.check,
-        "model": model.check,
-        "architectures": architectures.check,
-        "profile": profile.check,
-        "devices": devices.check,
-        "memcheck": partial(sanitizer.check, tool="memcheck"),
-        "racecheck": partial(sanitizer.check, tool="racecheck"),
-        "sass": sass.check,
-        "other-ops": ops.check_other_types,
-    },
-    SYCL.name: {
-        "series": sycl_series.check,
-        "decoder": sycl_series.check_decoder,
-        "ops": sycl_ops.check,
-        "route": sycl_route.check,
-        "model": sycl_model.check,
-    },
-}
-_BY_DEFAULT = {"decoder", "compile", "ops", "route", "model", "architectures", "profile"}
+FIRST_RUNG = "series"
 
 
-def choose_rungs(
-    names: Sequence[str], backend: Backend, *, sanitizer: bool, has_baseline: bool
-) -> tuple[list[str], set[str]]:
-    """The rungs to climb, and those of them that the user asked for."""
-    rungs = RUNGS[backend.name]
+@dataclass(frozen=True)
+class Rung:
+    check: Callable[[Subject], Outcome]
+    chosen_by: Literal["default", "--sanitizer", "--baseline", "--rung"] = "default"
+
+
+def choose_rungs(names: Sequence[str], backend: Backend, options: Collection[str]) -> tuple[list[str], set[str]]:
+    """The rungs to climb after the first, and those that the user asked for, by name or by one of the options."""
+    rungs = backend.rungs()
     requested = {name for listed in names for name in listed.split(",")}
-    if sanitizer:
-        requested |= {"memcheck", "racecheck"}
-    if has_baseline:
-        requested.add("sass")
-    if unknown := requested - rungs.keys():
-        raise InputError(f"{min(unknown)}: no such rung for {backend.label}. There are: {', '.join(rungs)}")
-    if "sass" in requested and not has_baseline:
-        raise InputError("The sass rung compares with an unpatched build. Name one with --baseline DIR.")
-    chosen = {"series", *requested, *(() if names else _BY_DEFAULT)}
-    return [name for name in rungs if name in chosen], requested
+    if unknown := requested - {FIRST_RUNG, *rungs}:
+        known = ", ".join([FIRST_RUNG, *rungs])
+        raise InputError(f"{min(unknown)}: no such rung for {backend.label}. There are: {known}")
+    for name in requested & rungs.keys():
+        if rungs[name].chosen_by == "--baseline" and "--baseline" not in options:
+            raise InputError(f"The {name} rung compares with an unpatched build. Name one with --baseline DIR.")
+    for option in options:
+        added = {name for name, rung in rungs.items() if rung.chosen_by == option}
+        if not added:
+            raise InputError(f"{option}: there is no such rung for {backend.label}.")
+        requested |= added
+    by_default = set() if names else {name for name, rung in rungs.items() if rung.chosen_by == "default"}
+    return [name for name in rungs if name in requested | by_default], requested
 
 
-def climb(subject: Subject, names: Sequence[str]) -> Iterator[tuple[str, Outcome]]:
-    is_patched = True
+def climb(subject: Subject, names: Sequence[str], requested: Collection[str]) -> Iterator[tuple[str, Outcome]]:
+    first = _attempt(presence.check, subject)
+    yield FIRST_RUNG, first
     for name in names:
-        start = time.monotonic()
-        outcome = _attempt(name, subject) if is_patched else Outcome(reason_not_run="the series is missing")
-        outcome.seconds = time.monotonic() - start
-        if name == "series":
-            is_patched = outcome.status == "passed"
-        yield name, outcome
+        # An unpatched checkout is not worth half an hour's build, but a finished build may be put to any test.
+        if first.status == "passed" or (name in requested and not subject.checkout):
+            yield name, _attempt(subject.backend.rungs()[name].check, subject)
+        else:
+            yield name, Outcome(reason_not_run="the series is missing")
 
 
-def _attempt(name: str, subject: Subject) -> Outcome:
+def _attempt(check: Callable[[Subject], Outcome], subject: Subject) -> Outcome:
+    start = time.monotonic()
     try:
-        return RUNGS[subject.backend.name][name](subject)
+        outcome = check(subject)
     except (NotRun, MissingTool) as obstacle:
-        return Outcome(reason_not_run=str(obstacle))
+        outcome = Outcome(reason_not_run=str(obstacle))
     except BuildFailed as failure:
-        return Outcome(failures=[str(failure)])
+        outcome = Outcome(failures=[str(failure)])
+    outcome.seconds = time.monotonic() - start
+    return outcome

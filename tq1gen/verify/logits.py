@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tq1gen.build.logits_program import LOGITS_PROGRAM
-from tq1gen.verify.logs import Run
+from tq1gen.verify.logs import LoggedRun
 from tq1gen.verify.subject import Subject
 
 LONG_CACHE = "long"
@@ -51,7 +51,7 @@ def record_on_cpu(subject: Subject, recording: Recording, threads: int) -> None:
 
 def record_on_gpu(subject: Subject, recordings: Sequence[Recording], filler_cells: int) -> None:
     """One process takes them all, since starting on a GPU takes longer than a small model does."""
-    _record(subject, recordings, [subject.gpu().backend, 1, filler_cells])
+    _record(subject, recordings, [subject.gpu().name, 1, filler_cells])
 
 
 def distance(reference: Recording, other: Recording, scenario: str) -> float:
@@ -82,7 +82,7 @@ def _record(subject: Subject, recordings: Sequence[Recording], options: Sequence
         _read(subject.run(label, LOGITS_PROGRAM, "run", *options, *map(str, jobs), env=env), todo)
 
 
-def _read(run: Run, todo: Sequence[Recording]) -> None:
+def _read(run: LoggedRun, todo: Sequence[Recording]) -> None:
     by_prefix = {str(recording.prefix): recording for recording in todo}
     current, running = None, None
     for event, text in re.findall(r"^(model|loaded|start|end) (.*)$", run.stdout, re.MULTILINE):

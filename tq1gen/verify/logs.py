@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Run:
+class LoggedRun:
     label: str
     status: int | None  # None if it hung
     stdout: str
@@ -40,13 +40,13 @@ class Logs:
         self._is_ours = folder is None
         self._folder.mkdir(parents=True, exist_ok=True)
 
-    def record(self, label: str, result: subprocess.CompletedProcess[str] | subprocess.TimeoutExpired) -> Run:
+    def record(self, label: str, result: subprocess.CompletedProcess[str] | subprocess.TimeoutExpired) -> LoggedRun:
         if isinstance(result, subprocess.TimeoutExpired):
             command, status = result.cmd, None
         else:
             command, status = result.args, result.returncode
         stdout, stderr = _text(result.stdout), _text(result.stderr)
-        run = Run(label, status, stdout, stderr, self._folder / (re.sub(r"[^\w.]+", "-", label) + ".log"))
+        run = LoggedRun(label, status, stdout, stderr, self._folder / (re.sub(r"[^\w.]+", "-", label) + ".log"))
         run.log.write_text(f"$ {shlex.join(command)}\n{stdout}\n{stderr}\n{run.ending}\n", encoding="utf-8")
         return run
 

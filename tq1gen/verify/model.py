@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tq1gen.build.backend import BACKENDS
 from tq1gen.build.machine import cores
 from tq1gen.resources import MODELS
-from tq1gen.verify.logs import Run
+from tq1gen.verify.logs import LoggedRun
 from tq1gen.verify.model_files import ModelFile, model_files
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import Subject, concurrently
@@ -26,11 +25,10 @@ _ATTEMPTS = 5
 _VERDICT = re.compile(r"Final estimate|Unexpected negative standard deviation")
 _PERPLEXITY = re.compile(r"Final estimate: PPL = (\d+\.\d+)")
 _FILE_SIZE = re.compile(r"file size\s*=\s*([\d.]+) MiB")
-_GPUS = "|".join(backend.label for backend in BACKENDS.values())
-_GPU_BUFFER = re.compile(rf"\b(?:{_GPUS})\d+ model buffer size\s*=\s*([\d.]+) MiB")
+_GPU_BUFFER = re.compile(r"\b[A-Z]+\d+ model buffer size\s*=\s*([\d.]+) MiB")
 
 
-_Runs = dict[tuple[Path, str, str], Run]  # by model, path and what was run
+_Runs = dict[tuple[Path, str, str], LoggedRun]  # by model, path and what was run
 
 
 class _Job(NamedTuple):
@@ -43,7 +41,7 @@ class _Job(NamedTuple):
 
 def check(subject: Subject, batches: Sequence[int] = BATCHES, options: Sequence[str] = ()) -> Outcome:
     """The options are for each program that loads a model and whose result is judged."""
-    offload = ["-dev", subject.gpu().backend, "-ngl", "99", "-t", "1"]
+    offload = ["-dev", subject.gpu().name, "-ngl", "99", "-t", "1"]
     outcome = Outcome()
     with model_files(subject, outcome) as models:
         runs = _run_all(subject, models, offload, batches, options)
@@ -59,7 +57,7 @@ def perplexity_command(model: Path) -> list[str]:
     return ["llama-perplexity", *_load_options(model), "-f", str(TEXT), "--chunks", str(CHUNKS)]
 
 
-def run_to_verdict(subject: Subject, label: str, command: list[str], env: Mapping[str, str]) -> Run:
+def run_to_verdict(subject: Subject, label: str, command: list[str], env: Mapping[str, str]) -> LoggedRun:
     for _ in range(_ATTEMPTS):
         result = subject.run(label, *command, env=env)
         if command[0] != "llama-perplexity" or result.status != 0 or _VERDICT.search(result.stderr + result.stdout):
@@ -89,7 +87,7 @@ def _run_all(
         for path, env in subject.backend.paths.items() if model in on_gpu else ():
             jobs += [_Job(model, path, what, [*command, *offload], env) for what, command in commands.items()]
 
-    def run(job: _Job) -> Run:
+    def run(job: _Job) -> LoggedRun:
         return run_to_verdict(subject, f"model {job.model.stem} {job.path} {job.what}", job.command, job.env)
 
     # Processes take turns on a GPU, and a turn for every token takes several times as long as the token.
@@ -133,7 +131,7 @@ def is_english(text: str) -> bool:
     return len(set(words)) >= 8 and sum(word in vocabulary for word in words) >= 0.8 * len(words)
 
 
-def _perplexity(run: Run, outcome: Outcome) -> float | None:
+def _perplexity(run: LoggedRun, outcome: Outcome) -> float | None:
     estimate = _PERPLEXITY.search(run.stderr + run.stdout)
     if run.status != 0 or estimate is None:
         outcome.failures.append(run.fault("printed no finite perplexity" if run.status == 0 else None))
@@ -142,7 +140,7 @@ def _perplexity(run: Run, outcome: Outcome) -> float | None:
 
 
 def kept_perplexity(
-    run: Run, reference: float | None, outcome: Outcome, what: str = "the shipped file on the CPU"
+    run: LoggedRun, reference: float | None, outcome: Outcome, what: str = "the shipped file on the CPU"
 ) -> float | None:
     value = _perplexity(run, outcome)
     if value and reference and abs(value / reference - 1) > TOLERANCE:
@@ -150,7 +148,7 @@ def kept_perplexity(
     return value
 
 
-def _gpu_perplexity(run: Run, reference: float | None, outcome: Outcome) -> float | None:
+def _gpu_perplexity(run: LoggedRun, reference: float | None, outcome: Outcome) -> float | None:
     value = kept_perplexity(run, reference, outcome)
     if value is not None:
         _check_offloaded(run, outcome)
@@ -161,7 +159,7 @@ def _beside(value: float | None, reference: float | None) -> str:
     return f"{value:.4f} ({value / reference - 1:+.2%})" if value and reference else str(value)
 
 
-def _english_text(run: Run, outcome: Outcome) -> str:
+def _english_text(run: LoggedRun, outcome: Outcome) -> str:
     text = " ".join(run.stdout.split())
     if run.status != 0:
         outcome.failures.append(run.fault())
@@ -172,7 +170,7 @@ def _english_text(run: Run, outcome: Outcome) -> str:
     return text
 
 
-def _check_offloaded(run: Run, outcome: Outcome) -> None:
+def _check_offloaded(run: LoggedRun, outcome: Outcome) -> None:
     """llama.cpp says that it "offloaded" a layer even when the layer's matrices stay on the CPU; the sizes tell.
 
     The embedding of these models is also their output matrix, so every byte of them belongs on the GPU.
@@ -186,7 +184,7 @@ def _check_offloaded(run: Run, outcome: Outcome) -> None:
         outcome.failures.append(f"{run.label}: only {on_gpu} of {size[1]} MiB of weights are on the GPU")
 
 
-def _check_bench(run: Run, outcome: Outcome) -> None:
+def _check_bench(run: LoggedRun, outcome: Outcome) -> None:
     if run.status != 0:
         outcome.failures.append(run.fault())
     elif len(re.findall(r'"avg_ts": *[\d.]*[1-9]', run.stdout)) != 2:

@@ -24,6 +24,11 @@ class ModelFile:
     def name(self) -> str:
         return self.path.stem
 
+    @property
+    def kind(self) -> str:
+        """`dense` or `moe`."""
+        return self.original.stem.split("-")[-2]
+
 
 @contextmanager
 def model_files(subject: Subject, outcome: Outcome) -> Iterator[list[ModelFile]]:

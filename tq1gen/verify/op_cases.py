@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tq1gen.verify.logs import Run
+from tq1gen.verify.logs import LoggedRun
 from tq1gen.verify.subject import Subject
 
 MATRIX_OPS = ("MUL_MAT", "MUL_MAT_ID", "GET_ROWS")
@@ -33,18 +33,18 @@ class Cases:
 
 @dataclass(frozen=True)
 class Results:
-    run: Run
+    run: LoggedRun
     passed: Counter[str]  # by op
     failures: list[str]
 
 
 def run_cases(subject: Subject, cases: Cases, under: Sequence[str] = ()) -> Results:
-    filters = ["-b", subject.gpu().backend, "-o", ",".join(cases.ops), "-p", cases.parameters]
+    filters = ["-b", subject.gpu().name, "-o", ",".join(cases.ops), "-p", cases.parameters]
     arguments = [*cases.options, *filters]
     return read_results(subject.run(cases.label, "test-backend-ops", *arguments, env=cases.env, under=under))
 
 
-def read_results(run: Run) -> Results:
+def read_results(run: LoggedRun) -> Results:
     cases = _CASE.findall(run.stdout)
     passed = Counter(op for _, op, _, verdict in cases if verdict != "FAIL")
     failures = [

@@ -7,18 +7,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tq1gen.build import oneapi
-from tq1gen.build.backend import CUDA, SYCL, Backend
+from tq1gen.build.backend import Backend
 from tq1gen.build.cmake import Build, BuildFailed, require_checkout
-from tq1gen.build.folder import BuildFolder, Gpu
+from tq1gen.build.folder import BuildFolder, ListedGpu
 from tq1gen.build.formats import formats_in
-from tq1gen.build.machine import cores, gpu_architectures
+from tq1gen.build.machine import cores
 from tq1gen.errors import InputError
 from tq1gen.spec import Format, Selection, select
-from tq1gen.verify.logs import Logs, Run
+from tq1gen.verify.logs import LoggedRun, Logs
 from tq1gen.verify.outcome import NotRun
 
-CUDA_SOURCES = CUDA.sources
 GPU_PROCESSES = 8  # each takes some 500 MB of the GPU, which is what limits their number
 
 
@@ -31,7 +29,7 @@ class Subject:
     baseline: BuildFolder | None
     logs: Logs
     timeout: float
-    backend: Backend = CUDA
+    backend: Backend
     models: Sequence[str] = ()  # the user's choice for the architectures rung
 
     @property
@@ -54,16 +52,15 @@ class Subject:
         if self.checkout is None:
             return BuildFolder(self.folder, self.backend)
         try:
-            return Build(self.checkout, self.folder, self.settings, self.backend).make()
+            return Build(self.checkout, self.folder, self.backend, self.settings).make()
         except BuildFailed as failure:
             self._built = failure  # reported by the rung that met it, and not tried again
             raise
 
-    def gpu(self) -> Gpu:
+    def gpu(self) -> ListedGpu:
         # A checkout is not built, which can take half an hour, only to find that nothing can run it.
-        find, device = (oneapi.device_kinds, "SYCL device") if self.backend is SYCL else (gpu_architectures, "CUDA GPU")
-        if (self.checkout and not find()) or not self.build().gpus:
-            raise NotRun(f"needs a {device}, and there is none here")
+        if (self.checkout and not self.backend.has_device()) or not self.build().gpus:
+            raise NotRun(f"needs a {self.backend.device_kind}, and there is none here")
         return self.build().gpus[0]
 
     def run(
@@ -73,7 +70,7 @@ class Subject:
         *arguments: str | int | Path,
         env: Mapping[str, str] | None = None,
         under: Sequence[str] = (),
-    ) -> Run:
+    ) -> LoggedRun:
         # Several programs share the cores, so a thread that waits must not spin. A backtrace takes gdb seconds.
         env = {"OMP_WAIT_POLICY": "PASSIVE", "GGML_NO_BACKTRACE": "1", **(env or {})}
         try:
@@ -93,13 +90,15 @@ def concurrently[Job, Result](
 def open_subject(
     checkout: Path | None,
     folder: Path,
-    formats: Sequence[str],
-    settings: Mapping[str, str],
-    baseline: Path | None,
-    logs: Path | None,
-    timeout: float,
-    backend: Backend = CUDA,
+    backend: Backend,
+    *,
+    formats: Sequence[str] = (),
+    archs: Sequence[str] = (),
     models: Sequence[str] = (),
+    settings: Mapping[str, str] | None = None,
+    baseline: Path | None = None,
+    logs: Path | None = None,
+    timeout: float = 1800,
 ) -> Subject:
     recorded = None
     if checkout:
@@ -110,10 +109,10 @@ def open_subject(
     elif settings:
         raise InputError("--cuda-arch and -D say how to build a checkout, but only a build folder was given.")
     else:
-        BuildFolder(folder).program("test-backend-ops")
+        BuildFolder(folder, backend).program("test-backend-ops")
         formats = formats or formats_in(BuildFolder(folder, backend))
-    unpatched = BuildFolder(baseline) if baseline else None
-    if unpatched and unpatched.ternary_types():
+    unpatched = BuildFolder(baseline, backend) if baseline else None
+    if unpatched and unpatched.series_formats:
         raise InputError(f"--baseline {baseline} is itself a patched build.")
-    selection = select(formats, recorded=recorded)
-    return Subject(checkout, folder, selection, settings, unpatched, Logs(logs), timeout, backend, models)
+    selection = select(formats, archs, recorded=recorded)
+    return Subject(checkout, folder, selection, settings or {}, unpatched, Logs(logs), timeout, backend, models)

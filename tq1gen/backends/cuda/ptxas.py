@@ -11,15 +11,15 @@ _KERNEL = re.compile(
 
 
 @dataclass(frozen=True)
-class Kernel:
+class CompiledKernel:
     name: str  # mangled
     architecture: str
     spilled_bytes: int
 
 
-def reported_kernels(output: str) -> list[Kernel]:
+def reported_kernels(output: str) -> list[CompiledKernel]:
     """From the output of an nvcc that had REPORT_OPTION. Empty for PTX alone, which has no registers."""
     return [
-        Kernel(name, architecture, max(int(stores), int(loads)))
+        CompiledKernel(name, architecture, max(int(stores), int(loads)))
         for name, architecture, stores, loads in _KERNEL.findall(output)
     ]

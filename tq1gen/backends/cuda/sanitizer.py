@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from functools import partial
 
-from tq1gen.build.folder import PATHS
+from tq1gen.backends.cuda import CUDA
 from tq1gen.build.machine import require_tool
 from tq1gen.verify.op_cases import OP_GROUPS, Cases, describe, of_types, run_cases
 from tq1gen.verify.outcome import NotRun, Outcome
@@ -37,11 +37,11 @@ def check(subject: Subject, tool: str) -> Outcome:
     parameters = of_types(*(format.name for format in subject.formats))
     if tool == "racecheck":
         parameters += f".*({'|'.join(_RACECHECK_CASES)})"
-    jobs = [(path, group) for path in PATHS for group in OP_GROUPS]
-    cases = [Cases(f"{tool} {path} {group}", OP_GROUPS[group], parameters, PATHS[path]) for path, group in jobs]
+    jobs = [(path, group) for path in CUDA.paths for group in OP_GROUPS]
+    cases = [Cases(f"{tool} {path} {group}", OP_GROUPS[group], parameters, CUDA.paths[path]) for path, group in jobs]
 
     outcome = Outcome()
-    passed = {path: Counter[str]() for path in PATHS}
+    passed = {path: Counter[str]() for path in CUDA.paths}
     for (path, _), result in zip(jobs, concurrently(partial(run_cases, subject, under=under), cases), strict=True):
         run = result.run
         output = f"{run.stdout}\n{run.stderr}"

@@ -1,9 +1,9 @@
 """test-backend-ops compares the SYCL device with the CPU backend, through each GEMM library that runs here."""
 
+from tq1gen.backends.sycl.route import uses_onednn
 from tq1gen.verify.op_cases import MATRIX_OPS, Cases, describe, of_types, run_cases
 from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import Subject
-from tq1gen.verify.sycl.route import uses_onednn
 
 # The largest cases are there for the CUDA kernels' tiles and offsets, and would take a CPU device hours.
 _NOT_HUGE = r"^(?!.*\b(m=\d{5}|n=\d{4}))"

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from tq1gen.build.folder import PATHS
+from tq1gen.backends.cuda import CUDA
 from tq1gen.build.machine import cores
 from tq1gen.verify.op_cases import GRAPH_OPS, MATRIX_OPS, OP_GROUPS, Cases, describe, of_types, run_cases
 from tq1gen.verify.outcome import Outcome
@@ -17,7 +17,7 @@ def check(subject: Subject) -> Outcome:
     sweeps = {
         (format.name, path, group): Cases(f"ops {format.name} {path} {group}", ops, of_types(format.name), env)
         for format in subject.formats
-        for path, env in PATHS.items()
+        for path, env in CUDA.paths.items()
         for group, ops in OP_GROUPS.items()
     }
     extras = _extra_cases(of_types(*(format.name for format in subject.formats)))
@@ -30,7 +30,7 @@ def check(subject: Subject) -> Outcome:
     outcome.data = {"gpu": gpu.description, "yardstick": {YARDSTICK: least}, "passed": {}}
 
     for name in (format.name for format in subject.formats):
-        for path in PATHS:
+        for path in CUDA.paths:
             passed = sum((results[sweeps[name, path, group].label].passed for group in OP_GROUPS), Counter[str]())
             outcome.findings.append(f"{name}, {path} path: {describe(passed)}")
             outcome.data["passed"].setdefault(name, {})[path] = dict(passed)

@@ -1,4 +1,4 @@
-"""The CUDA toolkit: its compiler, and the CMake settings that fill its gaps from NVIDIA's wheels."""
+"""The CUDA toolkit: its compiler, the GPUs that it sees, and the settings that fill its gaps from NVIDIA's wheels."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tq1gen.build.machine import MissingTool, in_wheels, require_tool, run_tool
+from tq1gen.build.machine import MissingTool, find_tool, in_wheels, require_tool, run_tool
 from tq1gen.errors import InputError
 
 
@@ -70,3 +70,13 @@ class Toolkit:
             f"The CUDA toolkit of {self.nvcc} has no {what}. Install the whole toolkit, or add NVIDIA's wheel beside "
             f"tq1gen: pip install '{wheel}{suffix}=={self.release}.*'"
         )
+
+
+def gpu_architectures() -> list[str]:
+    """The GPUs here as CMake names them, such as `90-real`. Empty without a GPU or a driver."""
+    nvidia_smi = find_tool("nvidia-smi")
+    if nvidia_smi is None:
+        return []
+    listing = run_tool(nvidia_smi, "--query-gpu=compute_cap", "--format=csv,noheader")
+    capabilities = listing.stdout.replace(".", "").split() if listing.returncode == 0 else []
+    return sorted({f"{capability}-real" for capability in capabilities if capability.isdigit()})

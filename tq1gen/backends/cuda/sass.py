@@ -21,7 +21,7 @@ Key = tuple[str, str]  # architecture, and name without the hashes
 
 
 @dataclass(frozen=True)
-class Kernel:
+class MachineCode:
     cubin: Path
     name: str
     digest: bytes
@@ -89,7 +89,7 @@ def _cuobjdump(*arguments: str | Path, cwd: Path | None = None) -> str:
     return result.stdout
 
 
-def _kernels(build: BuildFolder, folder: Path) -> dict[Key, list[Kernel]]:
+def _kernels(build: BuildFolder, folder: Path) -> dict[Key, list[MachineCode]]:
     """Several files can each have a kernel of one name."""
     from elftools.elf.elffile import ELFFile
 
@@ -102,7 +102,7 @@ def _kernels(build: BuildFolder, folder: Path) -> dict[Key, list[Kernel]]:
                 if section.name.startswith(".text."):
                     name = section.name.removeprefix(".text.")
                     key = cubin.suffixes[-2].lstrip("."), _without_hashes(name)
-                    kernels[key].append(Kernel(cubin, name, hashlib.sha256(section.data()).digest()))
+                    kernels[key].append(MachineCode(cubin, name, hashlib.sha256(section.data()).digest()))
     if not kernels:
         raise NotRun(f"{build.path} holds no machine code. Build for a real architecture, such as 90-real")
     return kernels

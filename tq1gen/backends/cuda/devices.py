@@ -2,7 +2,7 @@
 
 import re
 
-from tq1gen.verify.logs import Run
+from tq1gen.verify.logs import LoggedRun
 from tq1gen.verify.model import kept_perplexity, perplexity_command, run_to_verdict
 from tq1gen.verify.model_files import ModelFile, model_files
 from tq1gen.verify.outcome import Outcome
@@ -19,7 +19,7 @@ def check(subject: Subject) -> Outcome:
     subject.gpu()
     outcome = Outcome()
 
-    def run(job: tuple[ModelFile, int, str]) -> Run:
+    def run(job: tuple[ModelFile, int, str]) -> LoggedRun:
         model, batch, mode = job
         options = ["-b", str(batch), "-ub", str(batch), "-ngl", "99", "-t", "1", "-sm", mode]
         label = f"devices {model.name} batch {batch} {mode}"
@@ -39,7 +39,7 @@ def check(subject: Subject) -> Outcome:
     return outcome
 
 
-def _judge(run: Run, on_one: float | None, outcome: Outcome) -> str:
+def _judge(run: LoggedRun, on_one: float | None, outcome: Outcome) -> str:
     if _NO_SUCH_MODE.search(run.stderr + run.stdout):
         return "not run (this llama.cpp lacks it)"
     return str(kept_perplexity(run, on_one, outcome, "one device's"))

@@ -1,1 +1,0 @@
-"""The rungs that are SYCL's own."""
