@@ -2,6 +2,7 @@ import os
 import subprocess
 
 import pytest
+from filelock import FileLock
 from small_tree import commit_all, small_series, write_tree
 
 from tq1gen.commit import pinned_tree
@@ -75,6 +76,7 @@ def cpu_ggml(pin, pytestconfig):
     settings = ["CMAKE_BUILD_TYPE=None", "CMAKE_BUILD_RPATH_USE_ORIGIN=ON"]
     settings += [f"GGML_{feature}=OFF" for feature in ("OPENMP", "LLAMAFILE", "CPU_REPACK")]
     settings += [f"LLAMA_BUILD_{part}=OFF" for part in ("COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP")]
-    subprocess.run(["cmake", "-G", "Ninja", "-S", pin, "-B", objects, *(f"-D{s}" for s in settings)], check=True)
-    subprocess.run(["cmake", "--build", objects, "--target", "ggml"], check=True)
+    with FileLock(objects / "lock"):  # each of pytest's processes comes here
+        subprocess.run(["cmake", "-G", "Ninja", "-S", pin, "-B", objects, *(f"-D{s}" for s in settings)], check=True)
+        subprocess.run(["cmake", "--build", objects, "--target", "ggml"], check=True)
     return objects / "bin"
