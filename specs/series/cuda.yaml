@@ -22,3 +22,5 @@ patches:  # in specs/patches/
   - cuda-heads
   - cuda-attention
   - cuda-embedding
+  - sampler-shortlist
+  - server-step-wait

@@ -43,7 +43,7 @@ def declaration_places(source: Source, site: DeclarationSite) -> list[Place]:
     found = [
         node
         for token in source.tokens(site.anchor)
-        if (node := _construct_at(token, _FILE_SCOPES))
+        if (node := _construct_at(token, {*_FILE_SCOPES, "field_declaration_list"}))
         and not any(a.type == "compound_statement" for a in ancestors(node))
     ]
     # Where a prototype and a definition start alike, the definition is meant.
