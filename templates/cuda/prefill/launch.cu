@@ -43,7 +43,17 @@ static void launch_quantize(launch_queue & queue, const product_desc & p, const 
         few ? std::min(p.blocks, QUANTIZE_WARPS) : std::min(ceil_div(p.blocks, batch), QUANTIZE_WARPS / 2);
 
     const quantize_grid grid = { init_fastdiv_values(p.tokens), init_fastdiv_values(width), copies, routes, operands };
-    queue.launch(ternary_quantize<type>, columns, warps * WARP_SIZE, p.blocks * sizeof(uint2), p, grid);
+    if (!p.transform.is_present()) {
+        queue.launch(ternary_quantize<type, false>, columns, warps * WARP_SIZE, p.blocks * sizeof(uint2), p, grid);
+        return;
+    }
+
+    // The warps that share a block of the Hadamard transform work in the same round, and the rounds are about equally full.
+    const int together = std::max(p.transform.hadamard_size / QUANTIZE_BATCH, 1);
+    const int rounds   = ceil_div(p.blocks / batch, few ? QUANTIZE_WARPS : QUANTIZE_WARPS / 2);
+    const int threads  = ceil_div(p.blocks / batch, rounds * together) * together * WARP_SIZE;
+    queue.launch(ternary_quantize<type, true>, columns, threads, threads * QUANTIZE_VECTORS * sizeof(float4) + p.blocks * sizeof(uint2), p,
+                 grid);
 }
 
 // Whether there is one result, with a bias for each of its values that can be read 16 bytes at a time.
@@ -144,10 +154,10 @@ bool launch_prefill(launch_queue & queue, product_desc product) {
 #ifdef GGML_CUDA_FORCE_CUBLAS
     const bool usable = false;
 #else
-    const bool usable = product.blocks <= QUANTIZE_MAX_BLOCKS;
+    const bool usable = product.blocks <= (product.transform.is_present() ? QUANTIZE_MAX_TRANSFORMED_BLOCKS : QUANTIZE_MAX_BLOCKS);
 #endif // GGML_CUDA_FORCE_CUBLAS
 
-    if (!usable || product.transform.is_present() || (product.ids && (product.has_bias() || product.experts > ROUTING_THREADS))) {
+    if (!usable || (product.ids && (product.transform.is_present() || product.has_bias() || product.experts > ROUTING_THREADS))) {
         return false;
     }
     return with_type(product.type, [&](const auto type) {
