@@ -66,8 +66,8 @@ class launch_queue {
   public:
     // What a launcher may assume of the launch before its own. It affects speed only.
     struct predecessor {
-        bool is_product  = false;
-        bool leaves_room = false; // on each SM, for a CTA of the decode kernel
+        bool is_product      = false;
+        int  spare_registers = -1; // if it leaves room on each SM for a CTA of the decode kernel, the registers beyond that
     };
 
     ggml_backend_cuda_context & ctx;

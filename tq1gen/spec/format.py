@@ -16,6 +16,7 @@ NUMBER_LIMIT = 1024
 # and a lane keeps a quarter of the block in registers.
 _TENSOR_CORE_WEIGHTS = (128, 256)
 _MMQ_STEP = 256  # MMQ_ITER_K
+_K_BLOCK = 256  # QK_K
 _ACTIVATION_BLOCK = 32  # QK8_0 and QK8_1
 
 Count = Annotated[int, Field(ge=1, le=MAX_WEIGHTS)]
@@ -115,6 +116,11 @@ class Format(Spec):
     @property
     def scale_offset(self) -> int:
         return self.field_offset(self.scale_field)
+
+    @property
+    def cpu_activation_group(self) -> int:
+        """The activations that share a scale on the CPU: Q8_K's for llama.cpp's own types of 256 weights, else Q8_0's."""
+        return _K_BLOCK if self.weights == _K_BLOCK and self.type_id is None else _ACTIVATION_BLOCK
 
     @property
     def fits_mmq(self) -> bool:

@@ -1,152 +1,123 @@
 #pragma once
 
-// How the decode kernel divides its work and its shared memory: a ring of weights, a ring of sums, and records of activations.
+// The decode kernel's constants, and the parameters with which the host lays out one launch. kernel.cuh has the drawings.
 
 #include "../product/pipeline.cuh"
 #include "../product/product.cuh"
 
-namespace ggml_ternary {
+namespace ggml_ternary::decode {
 
-constexpr int DECODE_PAIRS   = 8;  // in a tile
-constexpr int DECODE_WORKERS = 16; // warps, and so the most blocks in a panel
+constexpr int TILE_PAIRS     = WARP_SIZE / DECODER_LANES; // row pairs in a tile, so that one warp decodes them all at once
+constexpr int CONSUMER_WARPS = 16;
 
-// The kernel has instances for one token, for so many, and for eight.
-constexpr int DECODE_FEW_TOKENS = 4;
+// The kernel has instances for up to one token, FEW_TOKENS and MAX_TOKENS.
+constexpr int FEW_TOKENS = 4;
+constexpr int MAX_TOKENS = 8;
 
-// A slot of either ring is two barriers and then its contents.
-// A slot of weights holds the first side of all its pairs and then the second.
-constexpr int SLOT_FILLED   = 0;
-constexpr int SLOT_EMPTIED  = 8;
-constexpr int SLOT_CONTENTS = 16;
+static_assert(MAX_TOKENS == 2 * DECODER_LANES, "the tokens are the eight columns of an MMA, of which each lane gets two");
 
-// A row of sums is a float2 from each worker of a team, for one pair and token. Rows go by team, token and pair, and each has
-// a finishing thread. Columns that a short panel does without stay zero. The padding spreads rows and tokens over the banks.
-constexpr int SUMS_ROW_BYTES   = (DECODE_WORKERS + 2) * sizeof(float2);
-constexpr int SUMS_TOKEN_BYTES = DECODE_PAIRS * SUMS_ROW_BYTES + 32;
+// A step is the stretch of k that a consumer warp multiplies at a time. It is one or more of the format's blocks, each with its
+// own scale, and it has one scale for the activations.
+template <ggml_type type>
+struct step_traits {
+    using format = format_traits<type>;
 
-// What depends on the most tokens that an instance of the kernel takes.
+    static constexpr int weights = format::weights > 4 * WARP_SIZE ? format::weights : 4 * WARP_SIZE;
+    static constexpr int blocks  = weights / format::weights;
+    static constexpr int bytes   = blocks * format::bytes;
+    static constexpr int words   = blocks * format::words; // of four digits, for each lane and row
+
+    static_assert(weights % format::weights == 0, "a step is a whole number of blocks");
+    static_assert(weights % (4 * WARP_SIZE) == 0, "a warp loads a step's activations as whole float4");
+    static_assert(format::words % 2 == 0, "an MMA takes two words of each row, and must not cross from one block into the next");
+};
+
+// One step of one token's quantized activations. They have one plane of int8, or a high and a low plane that make 16 bits.
+//
+//   | high plane: step::weights bytes | x_header, padded to 64 bytes | low plane, if there is one |
+//
+// The padding puts neighbouring columns of an MMA, be they planes or tokens, into different banks.
+template <ggml_type type, int planes>
+struct x_layout {
+    using step = step_traits<type>;
+
+    struct alignas(8) header {
+        float scale;
+        int   corrections[step::blocks]; // what the zero point adds to the dot product of a block's digits with the quants
+        float sum_of_squares;            // of the activations before a norm
+    };
+
+    static constexpr int padding       = 64;
+    static constexpr int header_offset = step::weights;
+    static constexpr int plane_stride  = step::weights + padding;
+    static constexpr int bytes         = planes * step::weights + padding;
+
+    static_assert(planes == 1 || planes == 2, "the quants have 8 or 16 bits");
+    static_assert(sizeof(header) <= padding, "the header lies in the padding");
+};
+
+// A stage of either pipeline starts with its two mbarriers.
+constexpr int FULL_BARRIER  = 0;
+constexpr int EMPTY_BARRIER = 8;
+constexpr int STAGE_DATA    = 16;
+
+// A line of partial sums has a float2 from each consumer warp along k, for one row pair and one token. Each line has an epilogue
+// thread. The entries of warps that a short row leaves without work stay zero. The padding spreads pairs and tokens over the banks.
+constexpr int SUM_STAGES      = 3;
+constexpr int SUM_LINE_BYTES  = (CONSUMER_WARPS + 2) * sizeof(float2);
+constexpr int SUM_TOKEN_BYTES = TILE_PAIRS * SUM_LINE_BYTES + 32;
+
 template <int max_tokens>
-struct decode_shape {
-    static constexpr bool is_small = max_tokens <= DECODE_FEW_TOKENS;
+struct cta_shape {
+    static constexpr int epilogue_warps = max_tokens <= FEW_TOKENS ? 1 : 3;
+    static constexpr int threads        = (CONSUMER_WARPS + 1 + epilogue_warps) * WARP_SIZE;
 
-    static constexpr int finishers = is_small ? 1 : 3; // warps
-    static constexpr int threads   = (DECODE_WORKERS + 1 + finishers) * WARP_SIZE;
-    static constexpr int max_sums  = finishers * WARP_SIZE / DECODE_PAIRS; // teams times tokens
+    static_assert(epilogue_warps * WARP_SIZE >= TILE_PAIRS * max_tokens, "each line of sums of a tile needs a thread");
 };
 
-constexpr int DECODE_SUMS_SLOTS = 3;
+// Members of type uint3 are divisors for fastdiv, and have their value in z.
+struct launch_layout {
+    uint3 ctas_per_channel;
+    uint3 warps_k; // consumer warps that split a row. If they are fewer than 16, others take further tiles in the same stage
+    uint3 tokens;
+    int   columns; // of dst. Fewer than channels times tokens if a batch was cut into groups that do not come out even
+    int   steps_per_row;
 
-struct alignas(8) record_scale {
-    float scale;
-    int   correction;
-    float sum_of_squares; // of the activations, for a norm
-};
-
-// A record is one block of one token: the quants and then a record_scale. Records go by team, block and token.
-// The padding puts neighbouring tokens in different banks.
-static constexpr __host__ __device__ int record_bytes(const int weights) {
-    return weights + 64;
-}
-
-struct decode_layout {
-    uint3 shares;  // CUDA blocks for each channel, for fastdiv
-    uint3 panel;   // workers in a team, for fastdiv
-    uint3 tokens;  // for fastdiv
-    int   columns; // of dst; fewer than channels times tokens if a batch was cut into groups that do not come out even
-
-    struct turns {
-        int stride; // in pairs
-        int steps;
-        int longer_shares; // the first so many have one step more
+    // The CTAs of a matrix take its row pairs in rounds, stage_pairs each.
+    struct matrix_rounds {
+        int stride;      // in pairs, from one round of a CTA to its next
+        int rounds;      // of every CTA
+        int longer_ctas; // the first so many have one round more
     } matrices[MAX_MATRICES];
 
-    int  slot_pairs;
-    int  slot_blocks; // of each row: all of them, or whole panels
-    int  pitch;       // of a row in a slot
-    int  slot_bytes;
-    int  slots;
-    int  slots_in_flight; // while the ring first fills
-    int  early_slots;     // that are loaded before the previous kernel has ended
-    bool skewed;          // some row starts between two chunks
-    bool bulk_copies;
-    bool guess_expert; // the ids are probably older than the previous kernel
-    bool await_ids;    // they are probably not, and the next launch is held back until they are written
+    int split_tiles; // the matrix's last so many tiles go to two CTAs each, one for each row of the pairs
 
-    int sums_slot_bytes;
-    int finishers; // threads
+    // The pipeline of weights.
+    int  stage_pairs;
+    int  stage_steps; // of each row: all, or a multiple of CONSUMER_WARPS
+    int  row_pitch;
+    int  stage_bytes;
+    int  stages;
+    int  stages_in_flight; // while the pipeline first fills
+    int  early_stages;     // that are loaded before the PDL wait
+    bool misaligned;       // some row does not start or end at a multiple of 16 bytes
+    bool uses_tma;
 
-    int halved_tiles; // the last so many go to two CUDA blocks each, one for each side
+    // For MUL_MAT_ID, at most one of these is set.
+    bool guesses_expert; // the ids are probably older than the previous kernel, so they are worth reading before the wait
+    bool awaits_ids;     // they are probably not. The next launch is held back until they are written, so that it can guess well
+
+    // The pipeline of partial sums.
+    int sum_stage_bytes;
+    int sum_lines;
+
+    const char * quantized_x; // by step and token, from ternary_transform; or null if the consumers quantize p.x themselves
 };
 
-// A launch can add a shared expert to the routed ones. It has their shape, and so their layout.
-struct decode_products {
+// A launch can run a shared expert beside the routed ones. It has their shape, and so their layout.
+struct launch_products {
     product_desc products[2];
-    uint32_t        first_of_second; // CUDA block
+    uint32_t     first_cta_of_second;
 };
 
-// The rows of one CUDA block: as many pairs as a slot holds, again and again. The blocks of a matrix take turns, so that together
-// they read it from start to end.
-struct decode_share {
-    bool is_spare; // it repeats the work of another block and drops the results, only to hold its SM for as long
-    int  channel;
-    int  matrix;
-    int  first_pair;
-    int  stride; // in pairs
-    int  pairs;  // from the first to the end of the matrix, plus half_shift
-    int  steps;
-    int  repeated_tokens; // the last group starts so many tokens early, and drops their results
-
-    // After its steps, a block may take one side of a halved tile. For a second side, that tile is the next of an earlier block.
-    int half_pair;  // where this block's next tile would start; INT_MAX if it takes no half
-    int half_side;  // of no effect if it takes none
-    int half_shift; // in pairs, from half_pair back to the tile
-
-    __device__ decode_share(const product_desc & p, const decode_layout & l, const int index, const bool halves) {
-        const uint2 place = fast_div_modulo(index, l.shares);
-
-        is_spare = int(place.x) >= p.channels;
-        channel  = min(int(place.x), p.channels - 1);
-        matrix   = p.matrix_of(place.y);
-
-        const int turn = place.y - p.matrices[matrix].first_part;
-
-        repeated_tokens = max((channel + 1) * p.tokens - l.columns, 0);
-
-        first_pair = turn * l.slot_pairs;
-        stride     = l.matrices[matrix].stride;
-        pairs      = pair(p, 0).pairs_left(0);
-        steps      = l.matrices[matrix].steps + (turn < l.matrices[matrix].longer_shares);
-
-        const bool has_half = halves && turn < 2 * l.halved_tiles;
-
-        half_pair  = has_half ? steps * stride : INT_MAX;
-        half_side  = halves && turn >= l.halved_tiles;
-        half_shift = has_half && half_side ? l.halved_tiles * DECODE_PAIRS : 0;
-        pairs += half_shift;
-    }
-
-    __device__ int shift(const int pair) const { return pair == half_pair ? half_shift : 0; }
-
-    // How far the steps go on one side, if so many pairs of the matrix have a row there.
-    __device__ int reach(const int side, const int left) const { return side == half_side ? left + half_shift : min(left, half_pair); }
-
-    __device__ row_pair pair(const product_desc & p, const int index) const { return { p, matrix, first_pair + index }; }
-};
-
-// The order in which the weights of a share pass through the ring.
-struct decode_cursor {
-    int pair  = 0;
-    int block = 0;
-
-    __device__ bool is_within(const decode_share & share) const { return pair < share.pairs; }
-
-    __device__ void advance(const product_desc & p, const decode_layout & l, const decode_share & share) {
-        block += l.slot_blocks;
-        if (block >= p.blocks) {
-            block = 0;
-            pair += share.stride;
-        }
-    }
-};
-
-} // namespace ggml_ternary
+} // namespace ggml_ternary::decode

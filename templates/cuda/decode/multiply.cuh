@@ -1,141 +1,192 @@
 #pragma once
 
-// A worker of the decode kernel holds one block of activations in registers and multiplies it with that block of a tile.
-// Four lanes take each pair of rows. `blocks` are the pair's offsets in the slot, and `place` is where the warp's sums go.
-// For a halved tile there is one offset. Both sums are then that row's, and the finisher stores one of them.
+// The arithmetic of a consumer warp: one step of activations, held in registers, times that step of a tile.
+// Four lanes take each row pair, and each of them decodes a quarter of both rows' digits.
+//
+//   load_x      takes the step's activations from shared memory
+//   multiply    adds the step's products to the lane's sums. `row_offsets` lead from `weights` to the step in each of the two rows.
+//               A split tile has one offset. Both sums are then that row's, and the epilogue stores one of them
+//   store_sums  hands the sums to the epilogue, and clears them
 
 #include "layout.cuh"
 
-namespace ggml_ternary {
+namespace ggml_ternary::decode {
 
 #ifdef AMPERE_MMA_AVAILABLE
 
+// A lane's words of one plane of quants.
 template <ggml_type type>
-struct decode_multiplier {
-    using format = format_traits<type>;
+struct quant_fragment {
+    alignas(16) uint32_t words[step_traits<type>::words];
 
-    const int lane;
-    alignas(16) uint32_t quants[format::words];
+    static_assert(step_traits<type>::words % 4 == 0, "a lane loads four words at a time");
 
-    __device__ __forceinline__ void load_quants(const uint32_t record) {
+    __device__ __forceinline__ void load(const uint32_t plane, const int lane) {
 #pragma unroll
-        for (int i = 0; i < format::words / 4; ++i) {
-            ((uint4 *) quants)[i] = shared_at<uint4>(record + (i * DECODER_LANES + lane) * sizeof(uint4));
+        for (int i = 0; i < step_traits<type>::words / 4; ++i) {
+            ((uint4 *) words)[i] = shared_at<uint4>(plane + (i * DECODER_LANES + lane) * sizeof(uint4));
         }
-    }
-
-    // Returns the block's scale.
-    __device__ __forceinline__ float decode(const uint32_t address, uint32_t (&digits)[format::words]) const {
-        const uint8_t * block = &shared_at<uint8_t>(address);
-        format::decode_permuted(block, lane, digits);
-        return __half2float(*(const half *) (block + format::scale_offset));
     }
 };
 
-// dp4a takes as many cycles as an MMA with one column, and an H100 keeps a tenth more clock while its tensor cores rest.
+// A lane's digits of one block of one row, and the block's scale.
 template <ggml_type type>
-struct one_token : decode_multiplier<type> {
+struct weight_fragment {
     using format = format_traits<type>;
 
-    record_scale token;
-    float                sums[2];
-    const uint32_t       own_sum =
-        keep_in_register(threadIdx.x % WARP_SIZE / DECODER_LANES * SUMS_ROW_BYTES + threadIdx.x % 2 * sizeof(float));
+    uint32_t digits[format::words];
+    float    scale;
 
-    __device__ __forceinline__ one_token(const int lane, int) : decode_multiplier<type>{ lane }, sums{} {}
+    __device__ __forceinline__ void load(const uint32_t step, const int block, const int lane) {
+        const uint8_t * bytes = &shared_at<uint8_t>(step + block * format::bytes);
+        format::decode_permuted(bytes, lane, digits);
+        scale = __half2float(*(const half *) (bytes + format::scale_offset));
+    }
+};
 
-    __device__ __forceinline__ void load(const uint32_t record) {
-        this->load_quants(record);
-        token            = shared_at<record_scale>(record + format::weights);
-        token.correction = this->lane == 0 ? token.correction : 0;
+// For one token. dp4a takes as many cycles as an MMA with one column, and an H100 keeps a tenth more clock while its tensor cores rest.
+template <ggml_type type, int planes>
+class dp4a_multiplier {
+    using format = format_traits<type>;
+    using step   = step_traits<type>;
+    using layout = x_layout<type, planes>;
+
+    const int      lane; // among the four of its row pair
+    const uint32_t sum_offset =
+        keep_in_register(threadIdx.x % WARP_SIZE / DECODER_LANES * SUM_LINE_BYTES + threadIdx.x % 2 * sizeof(float));
+
+    quant_fragment<type>    quants[planes];
+    typename layout::header header;
+    float                   sums[2] = {};
+
+  public:
+    __device__ __forceinline__ dp4a_multiplier(const int lane, int) : lane(lane) {}
+
+    __device__ __forceinline__ void load_x(const uint32_t x) {
+#pragma unroll
+        for (int plane = 0; plane < planes; ++plane) {
+            quants[plane].load(x + plane * layout::plane_stride, lane);
+        }
+        header = shared_at<typename layout::header>(x + layout::header_offset);
+#pragma unroll
+        for (int & correction : header.corrections) {
+            correction = lane == 0 ? correction : 0; // it covers the whole block, so only one of the four lanes adds it
+        }
     }
 
     template <int rows>
-    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[rows]) {
+    __device__ __forceinline__ void multiply(const uint32_t weights, const uint32_t (&row_offsets)[rows]) {
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            uint32_t    digits[format::words];
-            const float d = this->decode(slot + blocks[row], digits);
-
-            int dot = token.correction;
 #pragma unroll
-            for (int j = 0; j < format::words; ++j) {
-                dot = ggml_cuda_dp4a(digits[j], this->quants[j], dot);
+            for (int block = 0; block < step::blocks; ++block) {
+                weight_fragment<type> w;
+                w.load(weights + row_offsets[row], block, lane);
+
+                const auto dot_with = [&](const quant_fragment<type> & plane, int dot) {
+#pragma unroll
+                    for (int j = 0; j < format::words; ++j) {
+                        dot = ggml_cuda_dp4a(w.digits[j], plane.words[block * format::words + j], dot);
+                    }
+                    return dot;
+                };
+                const int dot = dot_with(quants[planes - 1], header.corrections[block]) + (planes == 2 ? 256 * dot_with(quants[0], 0) : 0);
+                sums[row] += w.scale * header.scale * dot;
             }
-            sums[row] += d * token.scale * dot;
         }
         sums[1] = sums[rows - 1];
     }
 
-    // Even lanes finish the first row and odd lanes the second.
-    __device__ __forceinline__ void hand_over(const uint32_t place) {
-        const int side = this->lane % 2u;
+    // Adds up the four lanes. The even ones collect the first row and the odd ones the second.
+    __device__ __forceinline__ void store_sums(const uint32_t lines) {
+        const int row = lane % 2u;
 
-        float sum = (side ? sums[1] : sums[0]) + __shfl_xor_sync(0xFFFFFFFF, side ? sums[0] : sums[1], 1);
-        sum += __shfl_xor_sync(0xFFFFFFFF, sum, 2);
-        if (this->lane < 2) {
-            shared_at<float>(place + own_sum) = sum;
+        float sum = (row ? sums[1] : sums[0]) + __shfl_xor_sync(FULL_WARP, row ? sums[0] : sums[1], 1);
+        sum += __shfl_xor_sync(FULL_WARP, sum, 2);
+        if (lane < 2) {
+            shared_at<float>(lines + sum_offset) = sum;
         }
         sums[0] = sums[1] = 0.0f;
     }
 };
 
-// An MMA has eight columns, and a lane gets the results of two. Four tokens fill two columns each, so that a lane has one token to
-// scale, not two. An absent token repeats the last, and its results are dropped.
-template <ggml_type type, int max_tokens>
-struct several_tokens : decode_multiplier<type> {
+// For several tokens. An MMA has eight columns, and a lane gets the results of two. Eight tokens take a column each, and an MMA for
+// each plane. Four tokens take two columns each: their two planes, or their one plane twice, so that a lane scales one token and
+// not two. A token that is absent repeats the last, and its results are dropped.
+template <ggml_type type, int max_tokens, int planes>
+class mma_multiplier {
     using format = format_traits<type>;
+    using step   = step_traits<type>;
+    using layout = x_layout<type, planes>;
 
-    static constexpr int record_bytes = ggml_ternary::record_bytes(format::weights);
-    static constexpr int own_tokens   = max_tokens / DECODER_LANES;
+    static constexpr int  lane_tokens       = max_tokens / DECODER_LANES;
+    static constexpr bool planes_in_columns = planes == 2 && lane_tokens == 1;
+    static constexpr int  passes            = planes_in_columns ? 1 : planes;
 
-    const int            last_token;
-    record_scale scales[own_tokens];
-    float2               sums[own_tokens];
-    const uint32_t       own_sums =
-        keep_in_register(threadIdx.x % WARP_SIZE / DECODER_LANES * SUMS_ROW_BYTES + token(0) * SUMS_TOKEN_BYTES);
+    static_assert(max_tokens == FEW_TOKENS || max_tokens == MAX_TOKENS, "the tokens fill the columns once or twice");
 
-    __device__ __forceinline__ several_tokens(const int lane, const int tokens)
-        : decode_multiplier<type>{ lane }, last_token(tokens - 1), sums{} {}
+    const int      lane; // among the four of its row pair
+    const int      last_token;
+    const uint32_t sum_offset = keep_in_register(threadIdx.x % WARP_SIZE / DECODER_LANES * SUM_LINE_BYTES + token(0) * SUM_TOKEN_BYTES);
 
-    __device__ __forceinline__ int token(const int i) const { return own_tokens * this->lane + i; }
+    quant_fragment<type>    quants[passes];
+    typename layout::header headers[lane_tokens];
+    float2                  sums[lane_tokens] = {};
 
-    __device__ __forceinline__ void load(const uint32_t records) {
-        const int column = threadIdx.x % WARP_SIZE / DECODER_LANES;
+    __device__ __forceinline__ int token(const int i) const { return lane_tokens * lane + i; }
 
-        this->load_quants(records + min(column * own_tokens / 2, last_token) * record_bytes);
+  public:
+    __device__ __forceinline__ mma_multiplier(const int lane, const int tokens) : lane(lane), last_token(tokens - 1) {}
+
+    __device__ __forceinline__ void load_x(const uint32_t x) {
+        const int      column       = threadIdx.x % WARP_SIZE / DECODER_LANES;
+        const uint32_t column_token = x + min(column * lane_tokens / 2, last_token) * layout::bytes;
 #pragma unroll
-        for (int i = 0; i < own_tokens; ++i) {
-            scales[i] = shared_at<record_scale>(records + min(token(i), last_token) * record_bytes + format::weights);
+        for (int pass = 0; pass < passes; ++pass) {
+            quants[pass].load(column_token + (planes_in_columns ? column % 2 : pass) * layout::plane_stride, lane);
+        }
+#pragma unroll
+        for (int i = 0; i < lane_tokens; ++i) {
+            headers[i] = shared_at<typename layout::header>(x + min(token(i), last_token) * layout::bytes + layout::header_offset);
         }
     }
 
     template <int rows>
-    __device__ __forceinline__ void multiply(const uint32_t slot, const uint32_t (&blocks)[rows]) {
-        uint32_t digits[rows][format::words];
-        float    d[rows];
+    __device__ __forceinline__ void multiply(const uint32_t weights, const uint32_t (&row_offsets)[rows]) {
 #pragma unroll
-        for (int row = 0; row < rows; ++row) {
-            d[row] = this->decode(slot + blocks[row], digits[row]);
-        }
+        for (int block = 0; block < step::blocks; ++block) {
+            weight_fragment<type> w[rows];
+#pragma unroll
+            for (int row = 0; row < rows; ++row) {
+                w[row].load(weights + row_offsets[row], block, lane);
+            }
 
-        int dots[4] = {};
+            int dots[passes][4] = {}; // the lane's two columns of the first row, and then of the second
 #pragma unroll
-        for (int j = 0; j < format::words; j += 2) {
-            mma_u8s8(dots, digits[0] + j, digits[rows - 1] + j, this->quants + j);
-        }
+            for (int j = 0; j < format::words; j += 2) {
 #pragma unroll
-        for (int i = 0; i < own_tokens; ++i) {
-            sums[i].x += d[0] * scales[i].scale * (dots[i] + scales[i].correction);
-            sums[i].y += d[rows - 1] * scales[i].scale * (dots[i + 2] + scales[i].correction);
+                for (int pass = 0; pass < passes; ++pass) {
+                    mma_u8s8(dots[pass], w[0].digits + j, w[rows - 1].digits + j, quants[pass].words + block * format::words + j);
+                }
+            }
+#pragma unroll
+            for (int i = 0; i < lane_tokens; ++i) {
+                const auto dot = [&](const int row) {
+                    const int high = dots[0][2 * row + i];
+                    const int low  = planes_in_columns ? dots[0][2 * row + 1] : dots[passes - 1][2 * row + i];
+                    return (planes == 2 ? 256 * high + low : high) + headers[i].corrections[block];
+                };
+                sums[i].x += w[0].scale * headers[i].scale * dot(0);
+                sums[i].y += w[rows - 1].scale * headers[i].scale * dot(1);
+            }
         }
     }
 
-    __device__ __forceinline__ void hand_over(const uint32_t place) {
+    __device__ __forceinline__ void store_sums(const uint32_t lines) {
 #pragma unroll
-        for (int i = 0; i < own_tokens; ++i) {
+        for (int i = 0; i < lane_tokens; ++i) {
             if (token(i) <= last_token) {
-                shared_at<float2>(place + own_sums + i * SUMS_TOKEN_BYTES) = sums[i];
+                shared_at<float2>(lines + sum_offset + i * SUM_TOKEN_BYTES) = sums[i];
             }
             sums[i] = {};
         }
@@ -144,4 +195,4 @@ struct several_tokens : decode_multiplier<type> {
 
 #endif // AMPERE_MMA_AVAILABLE
 
-} // namespace ggml_ternary
+} // namespace ggml_ternary::decode

@@ -1,166 +1,174 @@
 #pragma once
 
-// The warp of the decode kernel that copies weights into the ring.
+// The producer warp of the decode kernel, which copies weights into the pipeline.
+// A copier's copy() takes the position of the stage's first pair, the byte offset of the stage from the CTA's first row, and the
+// bytes of each row.
 
-#include "layout.cuh"
+#include "scheduler.cuh"
 
-namespace ggml_ternary {
+namespace ggml_ternary::decode {
 
 #ifdef AMPERE_MMA_AVAILABLE
 
-// Copies a slot with cp.async, four lanes to a row. Slots lie a multiple of 16 bytes apart, so a row's skew is the same in each.
+// Copies a stage with cp.async, four lanes to a row. From one stage to the next a row's address moves by a multiple of 16 bytes,
+// so its misalignment stays the same.
 template <ggml_type type>
 class cp_async_copier {
-    static constexpr int step        = DECODER_LANES * CP_ASYNC_BYTES;
-    static constexpr int panel_bytes = DECODE_WORKERS * format_traits<type>::bytes;
+    static constexpr int pass_bytes    = DECODER_LANES * CP_ASYNC_BYTES;
+    static constexpr int max_row_bytes = CONSUMER_WARPS * step_traits<type>::bytes;
 
-    const decode_layout & l;
+    static_assert(max_row_bytes % CP_ASYNC_BYTES == 0, "every stage of a row must have the same misalignment");
 
-    const int    first = threadIdx.x % DECODER_LANES * CP_ASYNC_BYTES;
+    const launch_layout & l;
+
+    const int    lane_offset = threadIdx.x % DECODER_LANES * CP_ASYNC_BYTES;
     uint32_t     dst;
     int          pair_bytes;
     const char * rows[2];
     int          pairs_left[2];
 
-    // `src` and `bytes` count from the lane's first chunk.
-    static __device__ __forceinline__ void copy_row(const uint32_t dst, const char * src, const int bytes, const int row_bytes) {
+    // `src` and `lane_bytes` count from the lane's first chunk.
+    static __device__ __forceinline__ void copy_row(const uint32_t dst, const char * src, const int lane_bytes, const int row_bytes) {
         src = keep_in_register(src);
 #pragma unroll
-        for (int offset = 0; offset < panel_bytes + CP_ASYNC_BYTES; offset += step) {
-            if (offset % (4 * step) == 0 && offset >= row_bytes + CP_ASYNC_BYTES) {
-                break; // short rows skip the predicated copies
+        for (int offset = 0; offset < max_row_bytes + CP_ASYNC_BYTES; offset += pass_bytes) {
+            if (offset % (4 * pass_bytes) == 0 && offset >= row_bytes + CP_ASYNC_BYTES) {
+                break; // this saves a short row the issue slots of copies that are predicated off
             }
-            if (offset < bytes) {
+            if (offset < lane_bytes) {
                 cp_async_cg_16<128>(dst + offset, src + offset);
             }
         }
     }
 
   public:
-    __device__ cp_async_copier(const product_desc & p, const decode_layout & l, const decode_share & share) : l(l) {
-        const int          group = threadIdx.x % WARP_SIZE / DECODER_LANES;
-        const row_pair pair  = share.pair(p, group);
+    __device__ cp_async_copier(const product_desc & p, const launch_layout & l, const cta_work & work) : l(l) {
+        const int      tile_pair = threadIdx.x % WARP_SIZE / DECODER_LANES;
+        const row_pair pair      = work.pair(p, tile_pair);
 
-        dst        = keep_in_register(SLOT_CONTENTS + group * l.pitch + first);
+        dst        = keep_in_register(STAGE_DATA + tile_pair * l.row_pitch + lane_offset);
         pair_bytes = p.pair_rows() * p.row_bytes;
 #pragma unroll
-        for (int side = 0; side < 2; ++side) {
-            rows[side]       = pair.weights(side);
-            pairs_left[side] = keep_in_register(pair.pairs_left(side));
+        for (int row = 0; row < 2; ++row) {
+            rows[row]       = pair.weights(row);
+            pairs_left[row] = keep_in_register(pair.pairs_left(row));
         }
     }
 
-    __device__ __forceinline__ void copy(const uint32_t slot, const int first_pair, const int64_t offset, const int bytes, bool) const {
-        int team = 0;
+    __device__ __forceinline__ void copy(const uint32_t stage, const int position, const int64_t offset, const int bytes, bool) const {
+        int stage_pair = 0;
 #pragma unroll 1
         do {
 #pragma unroll
-            for (int side = 0; side < 2; ++side) {
-                const char * row = rows[side] + (offset + team * pair_bytes);
-                copy_row(slot + dst + (side * l.slot_pairs + team) * l.pitch, align_down(row) + first,
-                         first_pair + team < pairs_left[side] ? misalignment(row) + bytes - first : 0, bytes);
+            for (int row = 0; row < 2; ++row) {
+                const char * src = rows[row] + (offset + stage_pair * pair_bytes);
+                copy_row(stage + dst + (row * l.stage_pairs + stage_pair) * l.row_pitch, align_down(src) + lane_offset,
+                         position + stage_pair < pairs_left[row] ? misalignment(src) + bytes - lane_offset : 0, bytes);
             }
-            team += DECODE_PAIRS;
-        } while (team < l.slot_pairs);
-        mbarrier_arrive_after_cp_async(slot + SLOT_FILLED);
+            stage_pair += TILE_PAIRS;
+        } while (stage_pair < l.stage_pairs);
+        mbarrier_arrive_after_cp_async(stage + FULL_BARRIER);
     }
 };
 
-// cp.async takes a cycle of the shared memory for every 32 bytes, more than the workers' own loads. A bulk copy does not,
-// but it takes several instructions for each row, so it serves only long ones. Needs Hopper or later.
+// Copies a stage of one tile with a TMA copy for each row. cp.async takes a cycle of the shared memory for every 32 bytes, which is
+// more than the consumers' own loads take. TMA does not, but each row costs several instructions, so it serves only long rows.
 class tma_copier {
     const row_pair pair;
-    const int          pitch;
-    const int          pair_bytes;
-    const bool         skewed;
+    const int      row_pitch;
+    const int      pair_bytes;
+    const bool     misaligned;
 
   public:
-    __device__ tma_copier(const product_desc & p, const decode_layout & l, const decode_share & share)
-        : pair(share.pair(p, 0)), pitch(l.pitch), pair_bytes(p.pair_rows() * p.row_bytes), skewed(l.skewed) {}
+    __device__ tma_copier(const product_desc & p, const launch_layout & l, const cta_work & work)
+        : pair(work.pair(p, 0)), row_pitch(l.row_pitch), pair_bytes(p.pair_rows() * p.row_bytes), misaligned(l.misaligned) {}
 
-    __device__ __forceinline__ void copy(const uint32_t slot, const int first_pair, const int64_t offset, const int bytes,
-                                         const bool fence) const {
+    __device__ __forceinline__ void copy(const uint32_t stage, const int position, const int64_t offset, const int bytes,
+                                         const bool needs_fence) const {
         if (!elect_one()) {
             return;
         }
-        if (fence) {
-            fence_proxy_async(); // or the copies overtake the barriers' set-up, or reads of the slot that are still queued
+        if (needs_fence) {
+            fence_proxy_async(); // or TMA overtakes the barriers' set-up, or reads of the stage that are still queued
         }
 
         const char * rows[2] = { pair.weights(0) + offset, pair.weights(1) + offset };
 
         int        total    = 0;
-        const auto copy_row = [&](const int side, const int i, const bool has_skew) {
-            const char * row  = rows[side] + uint32_t(i * pair_bytes);
-            const int    size = has_skew ? GGML_PAD(misalignment(row) + bytes, CP_ASYNC_BYTES) : bytes;
-            tma_copy(slot + SLOT_CONTENTS + (side * DECODE_PAIRS + i) * pitch,
-                              has_skew ? align_down(row) : row, size, slot + SLOT_FILLED);
+        const auto copy_row = [&](const int row, const int tile_pair, const bool may_be_misaligned) {
+            const char * src  = rows[row] + uint32_t(tile_pair * pair_bytes);
+            const int    size = may_be_misaligned ? GGML_PAD(misalignment(src) + bytes, CP_ASYNC_BYTES) : bytes;
+            tma_copy(stage + STAGE_DATA + (row * TILE_PAIRS + tile_pair) * row_pitch, may_be_misaligned ? align_down(src) : src, size,
+                     stage + FULL_BARRIER);
             total += size;
         };
-        const auto copy_tile = [&](const bool has_skew) {
+        const auto copy_whole_tile = [&](const bool may_be_misaligned) {
 #pragma unroll
-            for (int i = 0; i < 2 * DECODE_PAIRS; ++i) {
-                copy_row(i % 2, i / 2, has_skew);
+            for (int i = 0; i < 2 * TILE_PAIRS; ++i) {
+                copy_row(i % 2, i / 2, may_be_misaligned);
             }
         };
 
-        if (pair.pairs_left(1) - first_pair < DECODE_PAIRS) {
+        if (pair.pairs_left(1) - position < TILE_PAIRS) {
 #pragma unroll
-            for (int side = 0; side < 2; ++side) {
+            for (int row = 0; row < 2; ++row) {
 #pragma unroll 1
-                for (int i = 0; i < pair.pairs_left(side) - first_pair; ++i) {
-                    copy_row(side, i, true);
+                for (int i = 0; i < pair.pairs_left(row) - position; ++i) {
+                    copy_row(row, i, true);
                 }
             }
-        } else if (skewed) {
-            copy_tile(true);
+        } else if (misaligned) {
+            copy_whole_tile(true);
         } else {
-            copy_tile(false);
+            copy_whole_tile(false);
         }
-        mbarrier_arrive_expect_tx(slot + SLOT_FILLED, total);
+        mbarrier_arrive_expect_tx(stage + FULL_BARRIER, total);
     }
 };
 
-// With a guess, the early slots are those of the guessed expert. If that was wrong, the workers drop them and the share starts over.
+// For MUL_MAT_ID, the early stages hold the guessed expert. If the guess was wrong, the consumers drop them and this starts over.
 template <ggml_type type, typename copier_t>
-static __device__ __forceinline__ void decode_load(const product_desc & p, const decode_layout & l,
-                                                           const decode_share & share, pipeline_state ring, const int guess) {
-    constexpr int block_bytes = format_traits<type>::bytes;
+static __device__ __forceinline__ void produce(const product_desc & p, const launch_layout & l, const cta_work & work,
+                                               pipeline_state pipeline, const int guessed_expert) {
+    constexpr int step_bytes = step_traits<type>::bytes;
 
-    const copier_t copier(p, l, share);
+    const copier_t copier(p, l, work);
     const int      pair_bytes = p.pair_rows() * p.row_bytes;
 
-    int64_t channel_offset = p.ids ? guess * p.weight_strides[0] : p.channel_weights(share.channel);
-    bool    waited         = false;
+    int64_t channel_offset = p.ids ? guessed_expert * p.weight_strides[0] : p.channel_weights(work.channel);
+    bool    has_waited     = false;
 
-    decode_cursor cursor;
+    stage_cursor cursor;
 #pragma unroll 1
-    for (int step = 0;; ++step, cursor.advance(p, l, share), ring.advance()) {
-        if (!waited && (step == l.early_slots || !cursor.is_within(share))) {
-            waited = true;
+    for (int issued = 0;; ++issued, cursor.advance(l, work), pipeline.advance()) {
+        if (!has_waited && (issued == l.early_stages || !cursor.is_within(work))) {
+            has_waited = true;
             ggml_cuda_pdl_sync();
-            if (const int expert = p.ids ? warp_uniform(max(p.channel_expert(share.channel), 0)) : guess; expert != guess) {
+
+            const int expert = p.ids ? warp_uniform(max(p.channel_expert(work.channel), 0)) : guessed_expert;
+            if (expert != guessed_expert) {
                 channel_offset = expert * p.weight_strides[0];
                 cursor         = {};
             }
         }
-        if (!cursor.is_within(share)) {
+        if (!cursor.is_within(work)) {
             break;
         }
 
-        // Copies in flight delay every other access to L2, that of the activations too, so the ring fills gradually.
-        if (step >= l.slots) {
-            ring.wait_for_previous_lap(SLOT_EMPTIED);
-        } else if (step >= l.slots_in_flight) {
-            ring.wait(SLOT_FILLED - l.slots_in_flight * l.slot_bytes);
+        // Copies in flight delay every other access to L2, that of the activations too. So in the first lap, a copy starts only
+        // when the one that is stages_in_flight before it has landed.
+        if (issued >= l.stages) {
+            pipeline.wait_for_previous_lap(EMPTY_BARRIER);
+        } else if (issued >= l.stages_in_flight) {
+            pipeline.wait(FULL_BARRIER - l.stages_in_flight * l.stage_bytes);
         }
-        const int pair = cursor.pair - share.shift(cursor.pair);
-        copier.copy(ring.stage, pair, channel_offset + int64_t(pair) * pair_bytes + cursor.block * block_bytes,
-                    min(l.slot_blocks, p.blocks - cursor.block) * block_bytes, step == 0 || step >= l.slots);
+        const int position = cursor.position - work.shift_at(cursor.position);
+        copier.copy(pipeline.stage, position, channel_offset + int64_t(position) * pair_bytes + cursor.step * step_bytes,
+                    min(l.stage_steps, l.steps_per_row - cursor.step) * step_bytes, issued == 0 || issued >= l.stages);
     }
     cp_async_wait_all();
 }
 
 #endif // AMPERE_MMA_AVAILABLE
 
-} // namespace ggml_ternary
+} // namespace ggml_ternary::decode

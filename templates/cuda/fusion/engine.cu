@@ -100,7 +100,8 @@ class fused_graph::matcher {
                 starting.push_back(&each);
             }
         }
-        std::stable_sort(starting.begin(), starting.end(), [](const auto * a, const auto * b) { return a->nodes->end() > b->nodes->end(); });
+        std::stable_sort(starting.begin(), starting.end(),
+                         [](const auto * a, const auto * b) { return a->nodes->end() > b->nodes->end(); });
 
         for (const candidate * each : starting) {
             if (each->nodes->is_contiguous() && each->nodes->is_closed() && !each->nodes->has_aliasing() && each->found->launch(queue)) {

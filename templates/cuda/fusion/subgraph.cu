@@ -135,7 +135,7 @@ bool subgraph::has_aliasing() const {
         for_each_input([&](const ggml_tensor * input, const ggml_tensor *) {
             const bool in_place = input == output.in_place_of && input->data == written->data && ggml_are_same_shape(input, written) &&
                                   ggml_are_same_stride(input, written);
-            found = found || (!in_place && input != self_checked && spoils(input));
+            found               = found || (!in_place && input != self_checked && spoils(input));
         });
         for (const member & other : members) {
             found = found || (&other != &output && other.is_output && spoils(other.node));

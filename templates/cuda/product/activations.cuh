@@ -71,7 +71,7 @@ struct activation_fragment {
         uint32_t sum = 0u - count * __float_as_uint(rounder);
 #pragma unroll
         for (int i = 0; i < count; ++i) {
-            const uint32_t bits                          = __float_as_uint(fmaf(values[i], inverse, rounder));
+            const uint32_t bits                     = __float_as_uint(fmaf(values[i], inverse, rounder));
             shared_at<uint8_t>(quants + offsets[i]) = uint8_t(bits);
             sum += bits;
         }

@@ -18,11 +18,10 @@ bool overlap(const ggml_tensor * a, const ggml_tensor * b);
 bool describe(product_desc & p, const ggml_tensor * weights, const ggml_tensor * x, const ggml_tensor * ids);
 
 bool add_matrix(product_desc & p, const ggml_tensor * weights, const ggml_tensor * scale, const ggml_tensor * bias,
-                        const ggml_tensor * dst);
+                const ggml_tensor * dst);
 
 // For a product of one matrix.
-bool add_gate(product_desc & p, const ggml_tensor * gate, const ggml_tensor * scale, const ggml_tensor * bias,
-                      const ggml_tensor * glu);
+bool add_gate(product_desc & p, const ggml_tensor * gate, const ggml_tensor * scale, const ggml_tensor * bias, const ggml_tensor * glu);
 
 bool is_fusable_glu(const ggml_tensor * glu);
 

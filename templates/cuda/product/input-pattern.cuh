@@ -108,7 +108,8 @@ class input_pattern {
         return take(nodes, GGML_OP_MUL_MAT, { 2, params(1) }, [&](const ggml_tensor * node) -> const ggml_tensor * {
             const int64_t size = node->ne[0];
             if (ggml_get_op_params_i32(node, 1) != GGML_HINT_SRC0_IS_HADAMARD || !ggml_are_same_shape(node, node->src[1]) ||
-                !if_plain(node->src[1]) || size < TRANSFORM_SPAN || size > MAX_HADAMARD_SIZE || size & (size - 1) || shape->ne[0] % size != 0) {
+                !if_plain(node->src[1]) || size < TRANSFORM_SPAN || size > MAX_HADAMARD_SIZE || size & (size - 1) ||
+                shape->ne[0] % size != 0) {
                 return nullptr;
             }
             hadamard_size = size;
@@ -132,8 +133,9 @@ class input_pattern {
         return take(nodes, GGML_OP_CONT, { 1 }, [&](const ggml_tensor * node) -> const ggml_tensor * {
             const ggml_tensor * heads = node->src[0];
             const size_t        head  = TRANSFORM_VECTOR * sizeof(float);
-            if (heads->op != GGML_OP_PERMUTE || !if_plain(heads->src[0]) || heads->ne[0] != TRANSFORM_VECTOR || heads->nb[0] != sizeof(float) ||
-                heads->nb[2] != head || heads->nb[1] != heads->ne[2] * head || heads->ne[0] * heads->ne[1] * heads->ne[2] != shape->ne[0]) {
+            if (heads->op != GGML_OP_PERMUTE || !if_plain(heads->src[0]) || heads->ne[0] != TRANSFORM_VECTOR ||
+                heads->nb[0] != sizeof(float) || heads->nb[2] != head || heads->nb[1] != heads->ne[2] * head ||
+                heads->ne[0] * heads->ne[1] * heads->ne[2] != shape->ne[0]) {
                 return nullptr;
             }
             heads_per_group = heads->ne[1];
@@ -164,8 +166,8 @@ class input_pattern {
     bool match_gate(subgraph & nodes) {
         return take(nodes, GGML_OP_MUL, { 2 }, [&](const ggml_tensor * node) -> const ggml_tensor * {
             const ggml_tensor * unary = nodes.producer(node->src[1], GGML_OP_UNARY);
-            if (unary != node->src[1] || !ggml_are_same_shape(unary, node) || !if_plain(node->src[0]) || !nodes.claim(unary, { 1, params(0) }) ||
-                nodes.is_read_outside(unary)) {
+            if (unary != node->src[1] || !ggml_are_same_shape(unary, node) || !if_plain(node->src[0]) ||
+                !nodes.claim(unary, { 1, params(0) }) || nodes.is_read_outside(unary)) {
                 return nullptr;
             }
             gate_is_silu = ggml_get_unary_op(unary) == GGML_UNARY_OP_SILU;

@@ -35,17 +35,19 @@ class product_pattern {
     }
 
     bool describe(product_desc & p) const {
-        const product_nodes & first = products[0];
+        const product_nodes & first  = products[0];
         const ggml_tensor     source = input.source();
         if (!ggml_ternary::describe(p, first.node->src[0], &source, first.node->src[2]) || !input.describe(p)) {
             return false;
         }
         if (glu) {
             const product_nodes & gate = products[1];
-            return add_matrix(p, first.node->src[0], first.scale, first.bias, glu) && add_gate(p, gate.node->src[0], gate.scale, gate.bias, glu);
+            return add_matrix(p, first.node->src[0], first.scale, first.bias, glu) &&
+                   add_gate(p, gate.node->src[0], gate.scale, gate.bias, glu);
         }
-        return std::all_of(products, products + count,
-                           [&](const product_nodes & each) { return add_matrix(p, each.node->src[0], each.scale, each.bias, each.result); });
+        return std::all_of(products, products + count, [&](const product_nodes & each) {
+            return add_matrix(p, each.node->src[0], each.scale, each.bias, each.result);
+        });
     }
 
     bool has_glu() const { return glu != nullptr; }
@@ -87,7 +89,8 @@ class product_pattern {
             return is_constant(scale) && ggml_is_scalar(scale) && scale->type == GGML_TYPE_F32;
         });
         // An addend that is computed after the launch's first node may depend on its results.
-        found.bias = extend(GGML_OP_ADD, [&](const ggml_tensor *, const ggml_tensor * bias) { return nodes.precedes(bias, products[0].node); });
+        found.bias =
+            extend(GGML_OP_ADD, [&](const ggml_tensor *, const ggml_tensor * bias) { return nodes.precedes(bias, products[0].node); });
         return true;
     }
 

@@ -60,9 +60,9 @@ struct input_transform {
 // dst = scale * weights * x + bias for each matrix, or the GLU of that for a gate and for a single matrix.
 struct product_desc {
     matrix_desc matrices[MAX_MATRICES];
-    int            blocks; // in a row
-    int            row_bytes;
-    bool           constant_weights; // no kernel writes them, so they can be read before the previous one has ended
+    int         blocks; // in a row
+    int         row_bytes;
+    bool        constant_weights; // no kernel writes them, so they can be read before the previous one has ended
 
     const char *  gate;       // or null
     const float * gate_scale; // or null
@@ -89,10 +89,10 @@ struct product_desc {
     int             experts;
 
     // For the host only.
-    ggml_type           type;
-    int                 matrix_count;
-    size_t              x_bytes;
-    bool                overwrites_x;    // the allocator may put the result of fused nodes where their input was
+    ggml_type type;
+    int       matrix_count;
+    size_t    x_bytes;
+    bool      overwrites_x; // the allocator may put the result of fused nodes where their input was
 
     bool has_bias() const { return matrices[0].bias || matrices[1].bias || matrices[2].bias || gate_bias; }
 
@@ -153,7 +153,7 @@ struct column_range {
 struct row_pair {
     const product_desc & p;
     const matrix_desc &  matrix;
-    const int               row;
+    const int            row;
 
     __device__ row_pair(const product_desc & p, const int matrix, const int pair)
         : p(p), matrix(p.matrices[matrix]), row(pair * p.pair_rows()) {}
