@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from tq1gen.cli import app
 from tq1gen.commit import Checkout, read_record
 from tq1gen.errors import InputError
-from tq1gen.inspect.needs import missing_formats
+from tq1gen.inspect.needs import model_needs
 from tq1gen.spec import DEFAULT_FORMATS, load_format, select
 
 I2_S, Q2_0, PTQ1_0, FREE_ID = 36, 42, 143, 44
@@ -50,7 +50,7 @@ def test_the_formats_of_a_model_are_added_to_the_series(small, tmp_path):
 
 def test_a_spec_of_the_users_own_is_not_replaced_by_the_shipped_one(tmp_path):
     mine = load_format("ptq1_0").model_copy(update={"file_type": 99})
-    assert missing_formats(write_model(tmp_path / "model.gguf", PTQ1_0, 56), [mine]) == []
+    assert model_needs(write_model(tmp_path / "model.gguf", PTQ1_0, 56), [mine]).missing_formats == []
 
 
 @pytest.mark.parametrize(("type_id", "size", "error"), [(I2_S, 96, "tq1gen convert"), (999, 64, "no type 999")])

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from tq1gen.cli import bench, build, convert, inspect, patching, tune, verify
+from tq1gen.cli import bench, build, convert, inspect, patching, serve, tune, verify
 from tq1gen.errors import describe_failure
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+app.command()(serve.serve)
 app.command()(patching.generate)
 app.command()(patching.apply)
 app.command()(patching.status)

@@ -55,10 +55,11 @@ class _Choices:
         recorded = tree.recorded() if tree else None
         base = select((), self.archs or (), self.backends or (), recorded, self.dropped_archs or ())
         for model in self.models or ():
-            from tq1gen.inspect.needs import missing_formats
+            from tq1gen.inspect.needs import model_needs
 
             present = change_formats(base, added, dropped).formats
-            added += missing_formats(model, with_tree_ids(tree.layout.ggml, present) if tree else present)
+            present = with_tree_ids(tree.layout.ggml, present) if tree else present
+            added += model_needs(model, present).missing_formats
         return change_formats(base, added, dropped)
 
 

@@ -1,7 +1,8 @@
-"""Which formats a series must have for a model."""
+"""What a series must have for a model."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tq1gen.errors import InputError
@@ -11,30 +12,41 @@ from tq1gen.spec import Format, load_format
 from tq1gen.spec.catalog import shipped
 
 # No choice of formats loads a file with one of these findings.
-_REFUSALS = {"needs_conversion", "unknown_type", "ragged_rows", "wrong_size"}
+REFUSALS = frozenset({"needs_conversion", "unknown_type", "ragged_rows", "wrong_size"})
 
 
-def missing_formats(model: Path, present: Sequence[Format]) -> list[str]:
-    """The names of the shipped formats that the model's tensors have, less those that are present already."""
+@dataclass(frozen=True)
+class ModelNeeds:
+    first_file: Path
+    missing_formats: list[str]  # the shipped ones that its tensors have, less those that are present already
+
+
+def model_needs(model: Path, present: Sequence[Format], refusals: Collection[str] = REFUSALS) -> ModelNeeds:
     others = [name for name in shipped(Format) if name not in {format.name for format in present}]
     report = inspect_model(model, [*map(load_format, others), *present])
-    faults = [finding.message for finding in report.findings if finding.kind in _REFUSALS]
-    faults += [
-        _other_id(model, total, format)
-        for total in report.types
-        for format in present
-        if total.type.lower() == format.name and format.type_id not in (None, total.id)
-    ]
+    refused = [finding for finding in report.findings if finding.kind in refusals]
+    faults = [*(finding.message for finding in refused), *_other_ids(model, report.types, present)]
+    if {finding.kind for finding in refused} == {"needs_conversion"}:
+        faults[-1] += f"\n  {_convert_command(model, 'converted')}"
     if faults:
         raise InputError("\n".join(f"{model}: {fault}" for fault in faults))
-    return [name for name in others if any(total.type.lower() == name for total in report.types)]
+    stored = {total.type.lower() for total in report.types}
+    return ModelNeeds(Path(report.files[0]), [name for name in others if name in stored])
 
 
-def _other_id(model: Path, stored: TypeTotal, format: Format) -> str:
-    spec = f"{{name: {format.name}, extends: {format.name}, type_id: {format.type_id}}}"
-    spec_file, output = f"{format.name}-{format.type_id}.yaml", f"{model_stem(model)}-{format.type_id}.gguf"
-    convert = ["tq1gen", "convert", str(model.absolute()), output, "--to", spec_file]
-    return (
-        f"The file has {stored.type} under the id {stored.id}, but this tree has it under {format.type_id}. "
-        f"This writes a copy with that id:\n  echo {shlex.quote(spec)} > {spec_file} && {shlex.join(convert)}"
-    )
+def _other_ids(model: Path, types: Sequence[TypeTotal], formats: Sequence[Format]) -> Iterator[str]:
+    ids = {format.name: format.type_id for format in formats if format.type_id is not None}
+    for stored in types:
+        name = stored.type.lower()
+        if (wanted := ids.get(name, stored.id)) != stored.id:
+            spec, spec_file = f"{{name: {name}, extends: {name}, type_id: {wanted}}}", f"{name}-{wanted}.yaml"
+            yield (
+                f"The file has {stored.type} under the id {stored.id}, but this tree has it under {wanted}. "
+                "This writes a copy with that id:\n"
+                f"  echo {shlex.quote(spec)} > {spec_file} && {_convert_command(model, str(wanted))} --to {spec_file}"
+            )
+
+
+def _convert_command(model: Path, suffix: str) -> str:
+    output = model.absolute().with_name(f"{model_stem(model)}-{suffix}.gguf")
+    return shlex.join(["tq1gen", "convert", str(model.absolute()), str(output)])

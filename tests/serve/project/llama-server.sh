@@ -1,0 +1,3 @@
+#!/bin/sh
+printf "%s\n" "$@"
+exit 7
