@@ -24,6 +24,27 @@ struct rope_desc {
     float ramp_begin;
     float ramp_slope;
 
+    // Multi-section RoPE has four positions for each token, in rows of `tokens`. A section is a number of pairs.
+    int  sections[GGML_MROPE_SECTIONS]; // all 0 for one position
+    bool interleaved;
+    int  tokens;
+
+    // Which of the token's positions turns the pair.
+    __device__ int section_of(const int pair) const {
+        const auto [time, height, width, extra] = sections;
+
+        const int period = time + height + width + extra;
+        if (period == 0) {
+            return 0;
+        }
+        const int place = pair % period;
+        if (interleaved) {
+            const int turn = place % 3;
+            return place < 3 * (turn == 0 ? time : turn == 1 ? height : width) ? turn : 3;
+        }
+        return (place >= time) + (place >= time + height) + (place >= time + height + width);
+    }
+
     // For each position.
     __device__ float angle(const int pair) const {
         const float own = ext_factor * (1.0f - __saturatef((pair - ramp_begin) * ramp_slope));
@@ -41,7 +62,7 @@ struct heads_desc {
 
     const float * norm_weights; // or null, for no norm; constant
     float         norm_eps;
-    rope_desc  rope;
+    rope_desc     rope;
 
     // With `cells`, a token's heads are that row of an F16 cache. Without, they are its own row of floats.
     void *          dst;
@@ -64,6 +85,7 @@ class head_transform {
     float2 weights[rounds];
     float  angles[rounds];
     float  magnitudes[rounds];
+    int    position_offsets[rounds];
 
   public:
     __device__ __forceinline__ head_transform(const heads_desc & heads, const int token, const int head)
@@ -80,7 +102,8 @@ class head_transform {
             weights[i] = heads.norm_weights && present ? float2{ heads.norm_weights[indices[i].x], heads.norm_weights[indices[i].y] }
                                                        : float2{ 1.0f, 1.0f };
             angles[i]  = rotated ? heads.rope.angle(pair) : 0.0f;
-            magnitudes[i] = rotated ? heads.rope.magnitude : 1.0f;
+            magnitudes[i]       = rotated ? heads.rope.magnitude : 1.0f;
+            position_offsets[i] = heads.rope.section_of(pair) * heads.rope.tokens;
         }
     }
 
@@ -91,19 +114,20 @@ class head_transform {
     template <typename F>
     __device__ __forceinline__ void transform(const F store) const {
         float2 pairs[rounds];
+        float  positions[rounds];
         float  squares = 0.0f;
 #pragma unroll
         for (int i = 0; i < rounds; ++i) {
-            pairs[i] = indices[i].x >= 0 ? float2{ values[indices[i].x], values[indices[i].y] } : float2{};
+            pairs[i]     = indices[i].x >= 0 ? float2{ values[indices[i].x], values[indices[i].y] } : float2{};
+            positions[i] = position ? position[position_offsets[i]] : 0;
             squares += pairs[i].x * pairs[i].x + pairs[i].y * pairs[i].y;
         }
-        const float turns  = position ? *position : 0;
         const float factor = mean_factor > 0.0f ? rsqrtf(warp_reduce_sum(squares) * mean_factor + norm_eps) : 1.0f;
         __syncwarp();
 
 #pragma unroll
         for (int i = 0; i < rounds; ++i) {
-            const float2 turn  = { cosf(turns * angles[i]) * magnitudes[i], sinf(turns * angles[i]) * magnitudes[i] };
+            const float2 turn  = { cosf(positions[i] * angles[i]) * magnitudes[i], sinf(positions[i] * angles[i]) * magnitudes[i] };
             const float2 value = { pairs[i].x * weights[i].x * factor, pairs[i].y * weights[i].y * factor };
             if (indices[i].x >= 0) {
                 store(indices[i].x, value.x * turn.x - value.y * turn.y);

@@ -48,28 +48,29 @@ struct heads : fusion {
         }
         // A warp reads its head before it writes it, so a result may take the place of its own input.
         for (int i = 0; i < pattern.count; ++i) {
-            nodes.mark_output(pattern.chains[i].result, pattern.chains[i].result->op == GGML_OP_SET_ROWS ? nullptr : pattern.chains[i].input);
+            nodes.mark_output(pattern.chains[i].result,
+                              pattern.chains[i].result->op == GGML_OP_SET_ROWS ? nullptr : pattern.chains[i].input);
         }
         return true;
     }
 
     bool launch(launch_queue & queue) const override {
-    const qkv_desc qkv = pattern.describe();
+        const qkv_desc qkv = pattern.describe();
 
-    int most_heads = 0;
-    int largest    = 0;
-    for (const heads_desc & each : qkv.heads) {
-        most_heads = std::max(most_heads, each.count);
-        largest    = std::max(largest, each.size);
-    }
+        int most_heads = 0;
+        int largest    = 0;
+        for (const heads_desc & each : qkv.heads) {
+            most_heads = std::max(most_heads, each.count);
+            largest    = std::max(largest, each.size);
+        }
 
-    // Setting a warp up costs more than a head does. So once the tokens alone fill the GPU, a warp takes several heads.
-    const int  tokens = pattern.chains[0].input->ne[2];
-    const bool many   = tokens > queue.device().nsm;
-    const dim3 grid(tokens, many ? 1 : ceil_div(most_heads, HEADS_WARPS), pattern.count);
-    queue.launch(largest <= MAX_HEAD_SIZE / 2 ? ternary_transform_heads<MAX_HEAD_SIZE / 2> :
-                                                                   ternary_transform_heads<MAX_HEAD_SIZE>, grid, HEADS_WARPS * WARP_SIZE, 0, qkv);
-    return true;
+        // Setting a warp up costs more than a head does. So once the tokens alone fill the GPU, a warp takes several heads.
+        const int  tokens = pattern.chains[0].input->ne[2];
+        const bool many   = tokens > queue.device().nsm;
+        const dim3 grid(tokens, many ? 1 : ceil_div(most_heads, HEADS_WARPS), pattern.count);
+        queue.launch(largest <= MAX_HEAD_SIZE / 2 ? ternary_transform_heads<MAX_HEAD_SIZE / 2> : ternary_transform_heads<MAX_HEAD_SIZE>,
+                     grid, HEADS_WARPS * WARP_SIZE, 0, qkv);
+        return true;
     }
 };
 
