@@ -28,7 +28,7 @@ __global__ void stub() {
 #endif
 
 #ifdef PATCHED
-extern const char symbol[] = "dequantize_ternaryIL9ggml_type34E";
+extern const char symbol[] = "ggml_ternary_series formats=tq1_0";
 
 // 1024 threads twice over leave each only 32 registers.
 __global__ void __launch_bounds__(1024, 2) ternary_sum(volatile float * x) {

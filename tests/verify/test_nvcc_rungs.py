@@ -1,5 +1,6 @@
 """The compile and sass rungs, with the real nvcc. Without one they are skipped."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -16,19 +17,29 @@ from tq1gen.verify.subject import open_subject
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")]
 
 KERNELS = Path(__file__).with_name("kernels.cu")
-# Each compiles the kernels of every type, or the whole backend's host code, and takes minutes.
-SLOW_FILES = {"mmvq.cu", "ggml-cuda.cu"}
 
 
-def test_the_new_and_the_cheaper_touched_files_compile_cleanly(patched, git, tmp_path):
+def keep_one_type(mmvq, kept):
+    """MMVQ's kernels for all types take minutes. With one type, each of our edits is still compiled."""
+    head, launcher = mmvq.read_text().split("static void mul_mat_vec_q_switch_type(")
+    body, tail = launcher.split("\n}\n", 1)
+    body, removed = re.subn(rf"case (?!{kept}:)GGML_TYPE_\w+:.*?break;", "", body, flags=re.DOTALL)
+    assert removed > 20
+    assert f"case {kept}:" in body
+    mmvq.write_text(f"{head}static void mul_mat_vec_q_switch_type({body}\n}}\n{tail}")
+
+
+def test_the_new_and_the_edited_files_compile_cleanly(patched, git, tmp_path):
     git(patched, "sparse-checkout", "disable")
     subject = open_subject(patched, tmp_path, CUDA, settings={"CMAKE_CUDA_ARCHITECTURES": "90"}, logs=tmp_path / "logs")
     files = series_files(patched, subject.formats)
     changed = git(patched, "diff", "--name-only", "origin/HEAD", "HEAD", "--", "*.cu").splitlines()
     assert {patched / name for name in changed} == set(files)
 
-    outcome = compile_files(subject, [file for file in files if file.name not in SLOW_FILES])
+    keep_one_type(patched / CUDA.sources / "mmvq.cu", "GGML_TYPE_TQ1_0")
+    outcome = compile_files(subject, files)
     assert outcome.failures == []
+    assert {"mmvq.cu", "ggml-cuda.cu"} <= set(outcome.data["files"])
     assert outcome.data["kernels"] > 0
 
 
