@@ -115,6 +115,16 @@ def test_a_perplexity_that_the_logger_lost_is_measured_again(verify, tmp_path):
     assert len(list(tmp_path.glob("*.lost"))) == 2
 
 
+def test_the_json_has_no_home_path_and_no_user_name(verify, tmp_path):
+    (tmp_path / "austen").symlink_to("moved build")  # the name is also in those of the models
+    arguments = ["--build", tmp_path / "austen", "--rung=model", "--logs", tmp_path / "logs", "--json"]
+    result = verify(*arguments, HOME=str(tmp_path), LOGNAME="austen")
+    assert str(tmp_path) not in result.stdout
+    assert result.report["rungs"]["series"]["findings"] == ["~/USER has CUDA code for tq1_0"]
+    assert "austen-dense-tq1_0" in result.report["rungs"]["model"]["data"]
+    assert result.report["logs"] == "logs"
+
+
 def test_a_program_that_hangs_is_ended(verify):
     result = verify("--rung", "other-ops", "--timeout", "1", FAULT="hang")
     assert result.returncode == 1

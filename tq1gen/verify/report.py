@@ -1,7 +1,11 @@
 """The outcomes, for a reader or a script."""
 
+import getpass
 import json
+import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from textwrap import indent
 
@@ -46,4 +50,20 @@ def print_json(outcomes: Mapping[str, Outcome], logs: Path | None) -> None:
         for name, outcome in outcomes.items()
     }
     failed = [name for name, outcome in outcomes.items() if outcome.status == "failed"]
-    print(json.dumps({"failed": failed, "rungs": rungs, "logs": str(logs) if logs else None}, indent=2))
+    if logs and logs.is_relative_to(Path.home()) and Path.cwd().is_relative_to(Path.home()):
+        logs = Path(os.path.relpath(logs))  # a script can still open it
+    report = {"failed": failed, "rungs": rungs, "logs": str(logs) if logs else None}
+    print(_anonymous(json.dumps(report, indent=2)))
+
+
+def _anonymous(report: str) -> str:
+    """The JSON is what users send in, and compilers' messages are full of paths."""
+
+    def pattern(text: str) -> str:
+        return re.escape(json.dumps(text)[1:-1])
+
+    if Path.home() != Path.home().parent:
+        report = re.sub(rf"{pattern(str(Path.home()))}(?![\w.-])", "~", report)
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        report = re.sub(rf"(?<=/){pattern(getpass.getuser())}(?![\w.-])", "USER", report)
+    return report
