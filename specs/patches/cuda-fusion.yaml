@@ -14,6 +14,7 @@ files:
   - {path: ggml/src/ggml-cuda/ternary/fusion/graph.cu, template: cuda/fusion/graph.cu}
   - {path: ggml/src/ggml-cuda/ternary/fusion/subgraph.cuh, template: cuda/fusion/subgraph.cuh}
   - {path: ggml/src/ggml-cuda/ternary/fusion/subgraph.cu, template: cuda/fusion/subgraph.cu}
+  - {path: ggml/src/ggml-cuda/ternary/fusion/norm-pattern.cuh, template: cuda/fusion/norm-pattern.cuh}
   - {path: ggml/src/ggml-cuda/ternary/fusion/schedule.cuh, template: cuda/fusion/schedule.cuh}
   - {path: ggml/src/ggml-cuda/ternary/fusion/fusion.cuh, template: cuda/fusion/fusion.cuh}
   - {path: ggml/src/ggml-cuda/ternary/fusion/engine.cuh, template: cuda/fusion/engine.cuh}

@@ -19,6 +19,7 @@ patches:  # in specs/patches/
   - cuda-dispatch
   - cuda-fusion
   - cuda-products
+  - cuda-moe
   - cuda-heads
   - cuda-attention
   - cuda-embedding

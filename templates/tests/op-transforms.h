@@ -55,14 +55,15 @@ struct test_ternary_transform : public test_ternary {
             return ggml_add(ctx, project(rotate(ctx, ctx_weights, ggml_swiglu_split(ctx, gate, project(y, m))), k), x);
         }
         y = project(y, m);
-        return source == TERNARY_SOURCE_SHARED_NORM ? ggml_concat(ctx, y, input, 0) : ggml_add(ctx, y, ggml_new_tensor_2d(ctx, GGML_TYPE_F32, m, n));
+        return source == TERNARY_SOURCE_SHARED_NORM ? ggml_concat(ctx, y, input, 0)
+                                                    : ggml_add(ctx, y, ggml_new_tensor_2d(ctx, GGML_TYPE_F32, m, n));
     }
 
   private:
     ggml_tensor * build_source(ggml_context * ctx, ggml_context * ctx_weights, ggml_tensor * x) {
         const int64_t heads = k / 128;
         switch (source) {
-            case TERNARY_SOURCE_PLAIN:       return x;
+            case TERNARY_SOURCE_PLAIN: return x;
             case TERNARY_SOURCE_NORM:
             case TERNARY_SOURCE_SHARED_NORM: return weighted_norm(ctx, ctx_weights, x);
             case TERNARY_SOURCE_GATED_NORM:

@@ -45,6 +45,11 @@ static inline const ggml_tensor * other_operand(const ggml_tensor * node, const 
     return node->src[0] == operand ? node->src[1] : node->src[1] == operand ? node->src[0] : nullptr;
 }
 
+static inline bool is_constant_vector(const ggml_tensor * tensor, const int64_t length) {
+    return is_constant(tensor) && tensor->type == GGML_TYPE_F32 && ggml_is_vector(tensor) && ggml_is_contiguous(tensor) &&
+           tensor->ne[0] == length;
+}
+
 static inline bool is_ternary_product(const ggml_tensor * node) {
     // Weights that a graph computes are left to the usual dispatcher.
     return (node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID) && is_constant(node->src[0]) &&

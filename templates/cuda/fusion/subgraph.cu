@@ -99,9 +99,10 @@ int subgraph::end() const {
 }
 
 bool subgraph::is_closed() const {
-    // A node that works in place changes another tensor, whose readers cannot be counted.
     return std::all_of(members.begin(), members.end(), [&](const member & each) {
-        return each.is_output || is_idle(each.node) || (!each.node->view_src && !is_read_outside(each.node));
+        // A node that works in place changes another tensor, which must then be one that is not written either.
+        const member * changed = find(storage_of(each.node));
+        return each.is_output || is_idle(each.node) || (changed && !changed->is_output && !is_read_outside(each.node));
     });
 }
 

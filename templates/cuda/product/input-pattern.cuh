@@ -6,7 +6,7 @@
 //
 // The norm is over the row or, before a gate, over each head. The last three parts are the rotation of PrismML's models.
 
-#include "../fusion/subgraph.cuh"
+#include "../fusion/norm-pattern.cuh"
 
 namespace ggml_ternary {
 
@@ -79,11 +79,6 @@ class input_pattern {
 
     static bool has_plain_rows(const ggml_tensor * tensor) {
         return tensor->type == GGML_TYPE_F32 && ggml_is_contiguous(tensor) && tensor->ne[0] % TRANSFORM_SPAN == 0;
-    }
-
-    static bool is_constant_vector(const ggml_tensor * tensor, const int64_t length) {
-        return is_constant(tensor) && tensor->type == GGML_TYPE_F32 && ggml_is_vector(tensor) && ggml_is_contiguous(tensor) &&
-               tensor->ne[0] == length;
     }
 
     // Claims the `op` whose whole result x is, if nothing else needs that and `accept` takes it. It then names the next x.
@@ -184,13 +179,12 @@ class input_pattern {
 
     bool match_norm(subgraph & nodes, const int64_t length) {
         return nodes.attempt([&] {
-            const ggml_tensor * product = nodes.producer(x, GGML_OP_MUL);
-            const ggml_tensor * node    = product ? nodes.producer(product->src[0], GGML_OP_RMS_NORM) : nullptr;
-            if (!node || node != product->src[0] || !is_reshape_of(x, product) || node->ne[0] != length ||
-                !is_constant_vector(product->src[1], length) || !nodes.claim(product, { 2 }) || !nodes.claim(node, { 1, params(0) }) ||
-                nodes.is_read_outside(node)) {
+            const ggml_tensor * product = claim_weighted_norm(nodes, x, length);
+            if (!product) {
                 return false;
             }
+            const ggml_tensor * node = product->src[0];
+
             // Only the quantizing inside a product takes rows with gaps between them.
             const bool is_shared       = nodes.is_read_outside(product);
             const bool needs_transform = is_shared || x != shape;

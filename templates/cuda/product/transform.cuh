@@ -7,6 +7,10 @@
 
 namespace ggml_ternary {
 
+static __device__ __forceinline__ float4 operator+(const float4 a, const float4 b) {
+    return { a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w };
+}
+
 static __device__ __forceinline__ float4 operator*(const float4 a, const float4 b) {
     return { a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w };
 }
