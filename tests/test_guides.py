@@ -1,4 +1,4 @@
-"""Follows docs/carry-in-a-fork.md and docs/add-an-architecture.md, command by command."""
+"""Follows docs/carry-in-a-fork.md, docs/add-an-architecture.md and docs/recipes.md, command by command."""
 
 import json
 import os
@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 import typer.main
 from conftest import GIT_ENVIRONMENT
-from small_tree import CONVERT, NEIGHBOUR, apply, replace
+from small_tree import CONVERT, NEIGHBOUR, apply, commit_all, replace, write_tree
+from typer.testing import CliRunner
 
 from tq1gen.cli import app
 
@@ -96,3 +97,24 @@ def test_an_architecture_is_added_or_refused_as_the_page_says(clone, shell, tmp_
 def test_the_commands_that_cannot_run_here_have_valid_options(line):
     _, name, *arguments = shlex.split(line)
     assert typer.main.get_command(app).commands[name].make_context(name, arguments).params["checkout"]
+
+
+@pytest.mark.parametrize("recipe", blocks("recipes.md", "sh"), ids=lambda recipe: recipe.split()[0])
+def test_the_steps_of_a_recipe_that_are_ours_run(small_specs, git, tmp_path, monkeypatch, recipe):
+    """Each package's llama.cpp lies where the package has it. Their own tools need a network or a GPU."""
+    for tree in ("llama_cpp_python-0.3.38/vendor", "node_modules/node-llama-cpp/llama", "."):
+        if tree.partition("/")[0] in recipe:
+            llama = commit_all(git, write_tree(tmp_path / tree / "llama.cpp"))
+            break
+    if "node" in recipe:
+        replace(llama / CONVERT, "return 4;", "return 4; // its own patch")
+    monkeypatch.chdir(tmp_path)
+    for program, *arguments in map(shlex.split, recipe.splitlines()):
+        if program == "git":
+            git(tmp_path, *arguments)
+        elif program == "tq1gen":
+            assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+    for patch in tmp_path.glob("ollama/llama/compat/*.patch"):
+        git(llama, "apply", patch)
+        git(llama, "apply", "--reverse", "--check", patch)
+    assert "GGML_TYPE_TQ1_0" in (llama / CONVERT).read_text()

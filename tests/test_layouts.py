@@ -114,7 +114,8 @@ def test_a_submodule_gets_the_commits_whichever_folder_is_named(git, small, tmp_
     git(outer, "commit", "-m", "Add llama.cpp")
     module = outer / "vendor/llama.cpp"
     assert generate(outer, tmp_path / "outer patches") == generate(module, tmp_path / "inner patches")
-    assert (apply(outer).state, apply(module).state) == ("applied", "current")
+    assert f"a submodule of {outer}" in "".join(apply(outer).notes)
+    assert apply(module).state == "current"
     assert (git(module, "status", "--porcelain"), git(outer, "diff", "--name-only")) == ("", "vendor/llama.cpp")
     Checkout(outer).revert()
     assert git(outer, "status", "--porcelain") == ""

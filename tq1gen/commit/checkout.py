@@ -164,8 +164,8 @@ class Checkout:
             yield f"the series is in {self.layout.home}"
         if isinstance(self._store, FolderStore):
             yield f"git does not track this tree, so {UNDO_PATH} keeps what `tq1gen revert` needs"
-        elif self._store.root != self._named and self._store.root.is_relative_to(self._named):
-            yield f"the commits are in the repository {self._store.root}; `git submodule update` would leave them"
+        if isinstance(self._store, GitStore) and (superproject := self._store.superproject()):
+            yield f"the commits are in a submodule of {superproject}, and `git submodule update` there would leave them"
 
     def _patch_folder(self) -> Path:
         """Where the paths in patch files start: in the named folder, but `git am` cannot reach into a submodule."""

@@ -23,6 +23,10 @@ class GitStore:
     def modes(self, paths: Iterable[str]) -> Mapping[str, str]:
         return {path: self.files.modes[path] for path in paths if path in self.files}
 
+    def superproject(self) -> str:
+        """The folder of the repository that has this one as a submodule, or nothing."""
+        return self._repository.git("rev-parse", "--show-superproject-working-tree")
+
     def find_series(self) -> AppliedSeries:
         return find_series(self._repository, self.files, self._home)
 
