@@ -22,6 +22,7 @@ patches:  # in specs/patches/
   - cuda-moe
   - cuda-heads
   - cuda-attention
+  - cuda-delta-net
   - cuda-embedding
   - sampler-shortlist
   - server-step-wait

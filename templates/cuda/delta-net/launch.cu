@@ -1,0 +1,121 @@
+// The launches of a delta net layer:
+//
+//     one sequence, a few tokens    ternary_delta_step
+//     otherwise                     ternary_delta_gates, ternary_delta_step
+
+#include "gates.cuh"
+#include "heuristics.cuh"
+#include "launch.cuh"
+#include "step.cuh"
+
+#include <algorithm>
+
+namespace ggml_ternary::delta_net {
+
+static_assert(GATE_WIDTH_STEP % GATE_STEP == 0, "a slice of the gates' products is whole steps");
+
+// The counters of ternary_delta_step, which must be zero before a launch and are so again after it.
+// Launches in different streams may run at the same time, so each stream has a set.
+constexpr int COUNTER_SETS     = 256;
+constexpr int COUNTERS_PER_SET = 128;
+
+static __device__ uint32_t read_counts[COUNTER_SETS][COUNTERS_PER_SET];
+
+// Null once all sets are taken.
+static uint32_t * find_read_counts(ggml_backend_cuda_context & ctx) {
+    static std::mutex                mutex;
+    static std::vector<cudaStream_t> owners[GGML_CUDA_MAX_DEVICES];
+    static void *                    addresses[GGML_CUDA_MAX_DEVICES];
+
+    const std::lock_guard<std::mutex> lock(mutex);
+    if (!addresses[ctx.device]) {
+        CUDA_CHECK(cudaGetSymbolAddress(&addresses[ctx.device], read_counts));
+    }
+    std::vector<cudaStream_t> & streams = owners[ctx.device];
+
+    const size_t set = std::find(streams.begin(), streams.end(), ctx.stream()) - streams.begin();
+    if (set == COUNTER_SETS) {
+        return nullptr;
+    }
+    if (set == streams.size()) {
+        streams.push_back(ctx.stream());
+    }
+    return (uint32_t *) addresses[ctx.device] + set * COUNTERS_PER_SET;
+}
+
+// Calls visit with a value of the type of the gates' weights.
+template <typename F>
+static void with_weight_type(const ggml_type type, const F visit) {
+    switch (type) {
+        case GGML_TYPE_F32: visit(float()); break;
+        case GGML_TYPE_F16: visit(half()); break;
+        default: visit(nv_bfloat16()); break;
+    }
+}
+
+template <auto kernel, typename... Args>
+static void launch(launch_queue & queue, const dim3 grid, const int threads, const size_t shared_bytes, const Args &... args) {
+    allow_max_shared_memory<kernel>(queue.ctx.device);
+    queue.launch(kernel, grid, threads, shared_bytes, args...);
+}
+
+template <typename weight_t>
+static void launch_step(launch_queue & queue, const layer_desc & layer, const step_range & range, const size_t weight_bytes = 0) {
+    const dim3 grid(layer.value_heads * CTAS_PER_HEAD, layer.sequences);
+    launch<ternary_delta_step<weight_t>>(queue, grid, STEP_THREADS, range.count * sizeof(step_token) + weight_bytes, layer, range);
+    if (int(grid.x * grid.y) <= queue.device().nsm) {
+        queue.previous.spare_registers = REGISTERS_OF_SM / 2 - STEP_THREADS * STEP_REGISTERS;
+    }
+}
+
+static bool try_one_launch(launch_queue & queue, const layer_desc & layer) {
+    const size_t weight_bytes = 2 * layer.products.width * ggml_type_size(layer.products.type);
+    if (!suits_one_launch(layer) || 2 * layer.key_heads > COUNTERS_PER_SET ||
+        layer.tokens * sizeof(step_token) + weight_bytes > queue.device().smpbo) {
+        return false;
+    }
+    const step_range range = { 0, layer.tokens, find_read_counts(queue.ctx) };
+    if (!range.read_counts) {
+        return false;
+    }
+    if (layer.products.width == 0) {
+        launch_step<void>(queue, layer, range);
+    } else {
+        with_weight_type(layer.products.type, [&](auto weight) { launch_step<decltype(weight)>(queue, layer, range, weight_bytes); });
+    }
+    return true;
+}
+
+// Points the description at the sums and the copies that this launch makes.
+static void launch_gates(launch_queue & queue, layer_desc & layer) {
+    const int tiles  = ceil_div(layer.tokens * layer.sequences, GATE_TOKENS);
+    const int slices = ceil_div(layer.products.width, GATE_SLICE);
+
+    layer.conv_copies = queue.scratch<float>(size_t(layer.sequences) * layer.conv_cache.row_size);
+    if (slices > 0) {
+        gate_sums & sums  = layer.sums;
+        sums.slices       = slices;
+        sums.token_stride = 1;
+        sums.head_stride  = tiles * GATE_TOKENS;
+        sums.slice_stride = layer.value_heads * sums.head_stride;
+        sums.beta         = queue.scratch<float>(size_t(slices) * sums.slice_stride);
+        sums.alpha        = queue.scratch<float>(size_t(slices) * sums.slice_stride);
+    }
+    with_weight_type(layer.products.type, [&](auto weight) {
+        const int ctas = tiles * slices + layer.sequences * COPY_CTAS;
+        launch<ternary_delta_gates<decltype(weight)>>(queue, ctas, GATE_THREADS, 0, layer, tiles * slices);
+    });
+}
+
+bool launch_layer(launch_queue & queue, layer_desc layer) {
+    if (layer.tokens > MAX_STEP_TOKENS) {
+        return false;
+    }
+    if (!try_one_launch(queue, layer)) {
+        launch_gates(queue, layer);
+        launch_step<void>(queue, layer, { 0, layer.tokens, nullptr });
+    }
+    return true;
+}
+
+} // namespace ggml_ternary::delta_net
