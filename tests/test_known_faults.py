@@ -90,6 +90,29 @@ def test_no_cuda_block_waits_for_one_that_may_not_be_resident(series):
     assert all(b".shared" in wait for wait in waits)
 
 
+def test_no_kernel_of_ours_lets_a_foreign_one_start_early(series):
+    """llama.cpp's attention loads Q ahead of its wait. Only the launch queue knows whose kernel comes next."""
+    tree, changes = series
+    files = {path: data for change in changes for path, data in change.files.items() if path not in tree}
+    triggers = rb"ggml_cuda_pdl_lc|cudaTriggerProgrammatic|griddepcontrol"
+    assert [path for path, data in files.items() if re.search(triggers, data)] == [f"{BACKEND}/ternary/launch.cuh"]
+    for path, data in files.items():
+        if (
+            path.startswith(f"{BACKEND}/ternary/")
+            and "/portable/" not in path
+            and path != f"{BACKEND}/ternary/launch.cuh"
+        ):
+            code = re.sub(rb"//.*", b"", data)
+            assert re.findall(rb"<<<|ggml_cuda_kernel_launch|cudaLaunch\w*Kernel|cudaMem\w+Async", code) == [], path
+            assert re.findall(rb"__restrict__|__ldg\b|ld\.global\.nc", code) == [], path
+
+
+def test_no_patch_edits_a_file_of_another(series):
+    tree, changes = series
+    added = [path for change in changes for path in change.files if path not in tree]
+    assert sorted(added) == sorted(set(added))
+
+
 def test_edits_keep_all_code_of_the_tree(series):
     tree, changes = series
     files = {path: data for change in changes for path, data in change.files.items() if path in tree}

@@ -32,6 +32,7 @@ struct candidate {
     const ggml_tensor *     anchor;
     std::unique_ptr<fusion> found;
     std::optional<subgraph> nodes; // empty until it is tried
+    int                     begin = 0;
 
     // Matches among the nodes from `first` on.
     void match(const indexed_graph & graph, const int first) {
@@ -40,6 +41,7 @@ struct candidate {
         if (!found->match(*nodes, anchor)) {
             found.reset();
         }
+        begin = nodes->begin();
     }
 };
 
@@ -65,7 +67,7 @@ bool prepare_graph(ggml_cgraph * cgraph, const tensor_keeper & keep) {
         // If the nodes cannot be fused, the pattern may still match without the first of them.
         each.match(graph, 0);
         while (each.found && !(each.nodes->is_closed() && (each.nodes->is_contiguous() || gather(graph, *each.nodes)))) {
-            each.match(graph, each.nodes->begin() + 1);
+            each.match(graph, each.begin + 1);
         }
         if (!each.found) {
             continue;
@@ -80,12 +82,15 @@ bool prepare_graph(ggml_cgraph * cgraph, const tensor_keeper & keep) {
     return true;
 }
 
-class fused_graph::matcher {
+// Finds the fusions of an allocated graph, from its start to its end.
+class fusion_matcher {
   public:
-    explicit matcher(const ggml_cgraph * cgraph) : graph(cgraph), candidates(find_candidates(graph)) {}
+    const indexed_graph graph;
 
-    // Launches the longest fusion that starts at `first` and does not decline. Returns the position after it, or `first`.
-    int launch(launch_queue & queue, const int first) {
+    explicit fusion_matcher(const ggml_cgraph * cgraph) : graph(cgraph), candidates(find_candidates(graph)) {}
+
+    // Those that start at this node and pass every check, the longest first. `first` must not decrease from call to call.
+    std::vector<const candidate *> starting_at(const int first) {
         while (passed < candidates.size() && graph.position(candidates[passed].anchor) < first) {
             ++passed;
         }
@@ -93,27 +98,20 @@ class fused_graph::matcher {
         std::vector<const candidate *> starting;
         for (size_t i = passed; i < candidates.size() && graph.position(candidates[i].anchor) <= first + PATTERN_REACH; ++i) {
             candidate & each = candidates[i];
-            if (!each.nodes || (each.found && each.nodes->begin() < first)) {
+            if (!each.nodes || (each.found && each.begin < first)) {
                 each.match(graph, first);
             }
-            if (each.found && each.nodes->begin() == first) {
+            if (each.found && each.begin == first && each.nodes->is_contiguous() && each.nodes->is_closed() &&
+                !each.nodes->has_aliasing()) {
                 starting.push_back(&each);
             }
         }
         std::stable_sort(starting.begin(), starting.end(),
                          [](const auto * a, const auto * b) { return a->nodes->end() > b->nodes->end(); });
-
-        for (const candidate * each : starting) {
-            if (each->nodes->is_contiguous() && each->nodes->is_closed() && !each->nodes->has_aliasing() && each->found->launch(queue)) {
-                queue.expire_scratch();
-                return each->nodes->end();
-            }
-        }
-        return first;
+        return starting;
     }
 
   private:
-    const indexed_graph    graph;
     std::vector<candidate> candidates; // in the order of their anchors
     size_t                 passed = 0;
 };
@@ -124,9 +122,9 @@ fused_graph::~fused_graph() = default;
 
 int fused_graph::run(const int first) {
     if (!std::exchange(is_inspected, true) && has_fusions(graph)) {
-        matches = std::make_unique<matcher>(graph);
+        matcher = std::make_unique<fusion_matcher>(graph);
     }
-    if (!matches) {
+    if (!matcher) {
         return 0;
     }
 
@@ -138,11 +136,14 @@ int fused_graph::run(const int first) {
             ++next;
             continue;
         }
-        const int end = matches->launch(queue, next);
-        if (end == next) {
+        const auto starting = matcher->starting_at(next);
+        const auto launched =
+            std::find_if(starting.begin(), starting.end(), [&](const candidate * each) { return each->found->launch(queue); });
+        if (launched == starting.end()) {
             break;
         }
-        done = next = end;
+        queue.expire_scratch();
+        done = next = (*launched)->nodes->end();
     }
     return done - first;
 }

@@ -18,6 +18,8 @@ using tensor_keeper = std::function<void(ggml_tensor * tensor, ggml_tensor * unt
 // Must precede allocation. Returns whether the graph has fusions.
 bool prepare_graph(ggml_cgraph * graph, const tensor_keeper & keep);
 
+class fusion_matcher;
+
 // The fusions of a graph during one evaluation. It looks at the graph only when it is first asked to run.
 class fused_graph {
   public:
@@ -28,12 +30,10 @@ class fused_graph {
     int run(int first);
 
   private:
-    class matcher;
-
-    ggml_backend_cuda_context & ctx;
-    const ggml_cgraph *         graph;
-    bool                        is_inspected = false;
-    std::unique_ptr<matcher>    matches; // null if the graph has no fusions
+    ggml_backend_cuda_context &     ctx;
+    const ggml_cgraph *             graph;
+    bool                            is_inspected = false;
+    std::unique_ptr<fusion_matcher> matcher; // null if the graph has no fusions
 };
 
 #else
