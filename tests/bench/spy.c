@@ -10,6 +10,11 @@
 #include "ggml-backend.h"
 #include "ggml-cpu.h"
 
+int cudaRuntimeGetVersion(int * version) {
+    *version = 12080;
+    return 0;
+}
+
 // Whether the environment variable `fault` names the type of this op's weights.
 static bool asked_to(const char * fault, const struct ggml_tensor * op) {
     const char * type = getenv(fault);

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tq1gen.backends.cuda import CUDA
 from tq1gen.bench.model_tests import ModelTest, parse_test
 from tq1gen.bench.plan import make_plan
 from tq1gen.bench.programs import program_runs
@@ -14,7 +15,7 @@ from tq1gen.spec import select
 
 
 def labels(**choices):
-    return [contender.label for contender in make_plan(load_suite(), **choices).contenders]
+    return [contender.label for contender in make_plan(load_suite(), CUDA, **choices).contenders]
 
 
 def test_notation():
@@ -50,8 +51,8 @@ def test_tests_share_a_run_only_where_that_times_nothing_else():
 
 def test_a_reference_that_the_series_speeds_up_is_taken_from_the_baseline():
     suite = load_suite().model_copy(update={"yardsticks": ("tq2_0",)})
-    assert make_plan(suite, formats=["tq1_0", "tq2_0"], baseline=True).reference.label == "TQ2_0 baseline"
-    assert make_plan(suite, formats=["tq1_0"], baseline=True).reference.label == "TQ2_0"
+    assert make_plan(suite, CUDA, formats=["tq1_0", "tq2_0"], baseline=True).reference.label == "TQ2_0 baseline"
+    assert make_plan(suite, CUDA, formats=["tq1_0"], baseline=True).reference.label == "TQ2_0"
 
 
 def test_only_our_types_have_two_paths_and_only_upstreams_a_baseline():
@@ -66,11 +67,11 @@ def test_only_our_types_have_two_paths_and_only_upstreams_a_baseline():
 
 
 def test_naming_an_op_or_a_model_drops_the_rest_of_the_suite():
-    plan = make_plan(load_suite(), ops=["8x256:1,1"])
+    plan = make_plan(load_suite(), CUDA, ops=["8x256:1,1"])
     assert (plan.ops, plan.models) == ((Op(8, 256, 1),), ())
-    plan = make_plan(load_suite(), models=["moe-30b"])
+    plan = make_plan(load_suite(), CUDA, models=["moe-30b"])
     assert (plan.ops, [shape.experts for shape in plan.models]) == ((), [128])
-    plan = make_plan(load_suite(), only="models")
+    plan = make_plan(load_suite(), CUDA, only="models")
     assert (plan.ops, len(plan.models)) == ((), len(load_suite().models))
 
 
@@ -86,7 +87,7 @@ def test_naming_an_op_or_a_model_drops_the_rest_of_the_suite():
 )
 def test_bad_choices(choices, message):
     with pytest.raises(InputError, match=message):
-        make_plan(load_suite(), **choices)
+        make_plan(load_suite(), CUDA, **choices)
 
 
 MODEL = "name: m, width: 256, feed_forward: 256, layers: 1, vocabulary: 9, heads: 4"

@@ -11,7 +11,7 @@ import pytest
 
 from tq1gen.bench.model_store import ModelStore
 from tq1gen.bench.suite import load_suite
-from tq1gen.layouts.model_file import ModelFile, write_model, write_splits
+from tq1gen.layouts.model_file import RandomModel, write_model, write_splits
 from tq1gen.layouts.tensors import tensors_of
 from tq1gen.runner.device import Device
 
@@ -34,7 +34,7 @@ def written(worker, tmp_path):
 
 @pytest.fixture
 def model_file(worker):
-    return lambda name, type_name: ModelFile(SUITE.model(name), type_name, worker.call(Device.describe).types)
+    return lambda name, type_name: RandomModel(SUITE.model(name), type_name, worker.call(Device.describe).types)
 
 
 def weights(tensor):

@@ -20,10 +20,10 @@ from tq1gen.commit import Checkout
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec import load_arch, load_format, select
 from tq1gen.tune.family import dump_arch, starting_family
-from tq1gen.tune.library import _KERNEL_HEADERS, Compiler, needs_building
+from tq1gen.tune.library import _KERNEL_HEADERS, TrialCompiler, needs_building
 from tq1gen.tune.mmq import table_of
-from tq1gen.tune.run import Tuning
-from tq1gen.tune.timer import Rig, Timer
+from tq1gen.tune.trial_timer import Rig, TrialTimer
+from tq1gen.tune.tuning import Tuning
 from tq1gen.tune.workload import Workload
 
 WORKLOAD = Workload(products=["32x256:1", "16x256/2of4:3"], matrices=["8x256"], ragged_matrices=["7x256"], prompt=130)
@@ -63,30 +63,30 @@ def build(cpu_ggml, pin, tmp_path):
 
 @pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
 def test_wrong_and_crashing_candidates_are_rejected_though_they_are_the_quickest(build, tmp_path, monkeypatch):
-    checked = Timer.time
+    checked = TrialTimer.time
 
     def time(timer, tiles, ops):
         decode = tiles.get("decode")
         microseconds = 100 - decode.slots - decode.max_ids_per_expert / 100 if decode else 100
         return dict.fromkeys(checked(timer, tiles, ops), microseconds)
 
-    monkeypatch.setattr(Timer, "time", time)
+    monkeypatch.setattr(TrialTimer, "time", time)
     ranked, progress = select().ranked_archs, []
     family = starting_family(900, ranked)
     with ThreadPoolExecutor(2) as pool:
-        compiler = Compiler(build.path.parent, build, 900, load_format("tq1_0"), tmp_path, pool)
+        compiler = TrialCompiler(build.path.parent, build, 900, load_format("tq1_0"), tmp_path, pool)
         tuning = Tuning(family, 900, Rig(build, "tq1_0", tmp_path, 0, cpu=True), WORKLOAD, 1e6, progress.append)
-        outcome = tuning.run(compiler, ranked)
+        result = tuning.run(compiler, ranked)
 
-    assert outcome.arch.decode.slots == 12
-    assert outcome.arch.decode.max_ids_per_expert < 1000
-    assert set(outcome.arch.mmq.rows) == set(family.mmq.rows)
+    assert result.arch.decode.slots == 12
+    assert result.arch.decode.max_ids_per_expert < 1000
+    assert set(result.arch.mmq.rows) == set(family.mmq.rows)
     for fault in ("slots=16 .* differs from the CPU", "per_expert=1000.* signal 6", "MMQ with 32 rows.* differs"):
-        assert any(re.search(fault, line) for line in outcome.rejected)
-    assert not any("MMQ with 64" in line for line in outcome.rejected)
+        assert any(re.search(fault, line) for line in result.rejected)
+    assert not any("MMQ with 64" in line for line in result.rejected)
     assert any(line.startswith("MMQ with 64 rows") for line in progress)
-    (tmp_path / "tuned.yaml").write_text(dump_arch(outcome.arch))
-    assert load_arch(str(tmp_path / "tuned.yaml")) == outcome.arch
+    (tmp_path / "tuned.yaml").write_text(dump_arch(result.arch))
+    assert load_arch(str(tmp_path / "tuned.yaml")) == result.arch
 
 
 @pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
@@ -97,9 +97,9 @@ def test_a_tile_that_spills_is_passed_over_though_it_is_the_quickest(build, tmp_
     spill = CompiledKernel("_Z9mul_mat_qIL9ggml_type34ELi112ELb0EL9ggml_prec30ELb0ELb1EEvPKc", "sm_90", 184)
     monkeypatch.setattr("tq1gen.tune.library.reported_kernels", lambda _: [spill])
     microseconds = iter([100, 100, 50, 50])  # each library is warmed up, then timed
-    monkeypatch.setattr(Timer, "time", lambda timer, tiles, ops: dict.fromkeys(ops, next(microseconds)))
+    monkeypatch.setattr(TrialTimer, "time", lambda timer, tiles, ops: dict.fromkeys(ops, next(microseconds)))
     with ThreadPoolExecutor(2) as pool:
-        compiler = Compiler(build.path.parent, build, 900, load_format("tq1_0"), tmp_path, pool)
+        compiler = TrialCompiler(build.path.parent, build, 900, load_format("tq1_0"), tmp_path, pool)
         tuning = Tuning(family, 900, Rig(build, "tq1_0", tmp_path, 0, cpu=True), WORKLOAD, 1e6, print)
         rows = tuning.run(compiler, []).arch.mmq.rows
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from tq1gen.errors import InputError
-from tq1gen.layouts.model_file import ModelFile
+from tq1gen.layouts.model_file import RandomModel
 
 _PREFIX = "tq1gen-bench-"
 _REVISION = 2  # raise it with any change to the files' contents, so that kept ones are not used
@@ -26,7 +26,7 @@ _MIN_SPARE_BYTES, _MAX_SPARE_BYTES = 1 << 30, 10 << 30
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
-    model: ModelFile
+    model: RandomModel
     paths: tuple[Path, ...]  # llama.cpp is given the first, and finds the others
 
     @property
@@ -45,7 +45,7 @@ class ModelStore:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
 
-    def place(self, model: ModelFile, packing: bytes) -> StoredModel:
+    def place(self, model: RandomModel, packing: bytes) -> StoredModel:
         """Names the files after their contents. `packing` is a sample of the build's blocks of the model's type."""
         digest = hashlib.sha256(f"{_REVISION} {model.layout.model_dump_json()} {model.has_tokenizer}".encode())
         digest.update(str(model.types[model.type_name]).encode() + packing)
@@ -56,7 +56,7 @@ class ModelStore:
         return StoredModel(model, tuple(self.folder / f"{stem}{ending}.gguf" for ending in endings))
 
     def provide(
-        self, models: Sequence[StoredModel], write: Callable[[ModelFile, list[Path]], None]
+        self, models: Sequence[StoredModel], write: Callable[[RandomModel, list[Path]], None]
     ) -> list[StoredModel]:
         """Makes as many of `models` present as there is room for, and returns those."""
         ready = [stored for stored in models if stored.is_present]

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tq1gen.backends.cuda import CUDA
 from tq1gen.bench.model_tests import ModelTest, chosen_tests
 from tq1gen.bench.suite import Suite
+from tq1gen.build.backend import Backend
 from tq1gen.errors import InputError
 from tq1gen.layouts.spec import ModelLayout
 from tq1gen.runner.ops import Op, parse_ops
 from tq1gen.spec import Format, Selection, select
 from tq1gen.spec.catalog import shipped
 
-DEFAULT_PATH = next(iter(CUDA.paths))
+DEFAULT_PATH = "default"  # every backend has it
 BASELINE = "baseline"
 
 
@@ -29,7 +29,7 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchPlan:
     contenders: tuple[Contender, ...]
     formats: frozenset[str]  # the types that have the series' kernels, or could have
     reference: Contender
@@ -40,6 +40,7 @@ class Plan:
 
 def make_plan(
     suite: Suite,
+    backend: Backend,
     *,
     formats: Sequence[str] = (),
     recorded: Selection | None = None,
@@ -53,10 +54,10 @@ def make_plan(
     tests: Sequence[str] = (),
     prompts: Sequence[int] = (),
     generations: Sequence[int] = (),
-) -> Plan:
+) -> BenchPlan:
     for path in paths:
-        if path not in CUDA.paths:
-            raise InputError(f"{path}: no such path; choose from: {', '.join(CUDA.paths)}")
+        if path not in backend.paths:
+            raise InputError(f"{path}: no such path; choose from: {', '.join(backend.paths)}")
     chosen_formats = [format.name for format in select(formats, recorded=recorded).formats]
     ours = frozenset([*chosen_formats, *(name for name in shipped(Format) if name not in suite.yardsticks)])
     chosen_types = [name.lower() for name in types] or [*chosen_formats, *suite.yardsticks]
@@ -66,7 +67,7 @@ def make_plan(
     contenders: list[Contender] = []
     for name in chosen_types:
         # Only the series' own types have two paths, and only upstream's run on an unpatched build.
-        contenders += [Contender(name, path) for path in ((paths or CUDA.paths) if name in ours else [DEFAULT_PATH])]
+        contenders += [Contender(name, path) for path in ((paths or backend.paths) if name in ours else [DEFAULT_PATH])]
         if baseline and (name not in ours or name in suite.yardsticks):
             contenders.append(Contender(name, BASELINE))
     # Where the series speeds up the reference type too, ratios are to upstream's kernels for it.
@@ -83,7 +84,7 @@ def make_plan(
         models = [layout.name for layout in suite.models] if only != "ops" else ()
     if not ops and not models:
         raise InputError(f"the suite has no {only or 'ops and no models'}")
-    return Plan(
+    return BenchPlan(
         contenders=tuple(dict.fromkeys(contenders)),
         formats=ours,
         reference=stock if stock.type in ours and stock in contenders else Contender(stock.type),

@@ -1,6 +1,7 @@
 """The results of a run, and the figures derived from them."""
 
 import statistics
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -49,6 +50,7 @@ class Timing:
 @dataclass
 class BenchReport:
     device: str
+    versions: Mapping[str, str]  # of the driver and the toolkit, as far as the backend can tell
     commit: str
     baseline_commit: str | None
     reference: Contender
@@ -87,6 +89,8 @@ class BenchReport:
     def as_json(self) -> dict[str, Any]:
         return {
             "device": self.device,
+            "driver": self.versions.get("driver"),
+            "toolkit": self.versions.get("toolkit"),
             "commit": self.commit,
             "baseline_commit": self.baseline_commit,
             "date": self.date,

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from tq1gen.backends.cuda import CUDA
-from tq1gen.bench.plan import BASELINE, Contender, Plan
+from tq1gen.bench.plan import BASELINE, DEFAULT_PATH, BenchPlan, Contender
 from tq1gen.bench.report import BenchReport
+from tq1gen.build.backend import Backend
 from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
-from tq1gen.runner.device import Description, Device
+from tq1gen.runner.device import Device, DeviceDescription
 from tq1gen.runner.not_timed import Failed
 from tq1gen.runner.worker import Worker
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchSettings:
     cpu: bool
     rounds: int
     repetitions: int
@@ -39,12 +39,18 @@ class Session:
     """Starts a worker for each variant, which `cleanup` ends."""
 
     def __init__(
-        self, plan: Plan, settings: Settings, folder: BuildFolder, baseline: BuildFolder | None, cleanup: ExitStack
+        self,
+        plan: BenchPlan,
+        settings: BenchSettings,
+        folder: BuildFolder,
+        baseline: BuildFolder | None,
+        cleanup: ExitStack,
     ) -> None:
         self.plan, self.settings, self.folder = plan, settings, folder
         self.variants: dict[str, Variant] = {}
         for name in dict.fromkeys(contender.variant for contender in plan.contenders):
-            build, environment = (baseline, {}) if baseline and name == BASELINE else (folder, CUDA.paths[name])
+            build, path = (baseline, DEFAULT_PATH) if baseline and name == BASELINE else (folder, name)
+            environment = build.backend.paths[path]
             worker = Worker(build, environment, settings.cpu, settings.timeout)
             cleanup.callback(worker.close)
             self.variants[name] = Variant(build, environment, worker)
@@ -57,6 +63,7 @@ class Session:
                 raise InputError(f"{contender.type}: {folder.path} defines no such type. It has: {', '.join(similar)}")
         self.report = BenchReport(
             device=self.device.model,
+            versions=self.variants[plan.contenders[0].variant].worker.call(_versions, folder.backend),
             commit=self.device.commit,
             baseline_commit=descriptions[BASELINE].commit if baseline else None,
             reference=plan.reference,
@@ -69,7 +76,11 @@ class Session:
             yield from reversed(contenders) if number % 2 else contenders
 
 
-def _describe(variant: Variant) -> Description:
+def _versions(device: Device, backend: Backend) -> Mapping[str, str]:
+    return backend.versions(device.ggml)
+
+
+def _describe(variant: Variant) -> DeviceDescription:
     try:
         return variant.worker.call(Device.describe)
     except Failed as failure:

@@ -16,7 +16,8 @@ _UNWRAPPED = 10_000  # columns; a wrapped or shortened figure is worse than a lo
 
 def render(report: BenchReport, markdown: bool = False) -> str:
     style = box.MARKDOWN if markdown else None
-    sections = [f"{report.device}, llama.cpp {report.commit}, {report.date}"]
+    versions = [f"{name} {version}" for name, version in report.versions.items()]
+    sections = [", ".join([report.device, *versions, f"llama.cpp {report.commit}", report.date])]
     if not report.complete:
         sections.append("The run did not finish; these are the results so far.")
     for kind, (title, *_) in _HEADINGS.items():

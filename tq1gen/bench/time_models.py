@@ -4,7 +4,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-from tq1gen.backends.cuda import CUDA
 from tq1gen.bench.launch import Launch
 from tq1gen.bench.model_store import ModelStore, StoredModel, usable_bytes
 from tq1gen.bench.model_tests import ModelTest
@@ -14,7 +13,7 @@ from tq1gen.bench.report import MODEL, Case
 from tq1gen.bench.session import Session
 from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
-from tq1gen.layouts.model_file import ModelFile, write_model, write_splits
+from tq1gen.layouts.model_file import RandomModel, write_model, write_splits
 from tq1gen.layouts.spec import ModelLayout
 from tq1gen.runner.device import Device
 from tq1gen.runner.not_timed import Failed, NotTimed, Skipped
@@ -45,7 +44,7 @@ class ModelTimer:
         by_type: dict[str, StoredModel] = {}
         files: dict[Contender, StoredModel | NotTimed] = {}
         for contender in self._plan.contenders:
-            model = ModelFile(layout, contender.type, self._session.device.types, has_tokenizer)
+            model = RandomModel(layout, contender.type, self._session.device.types, has_tokenizer)
             try:
                 # llama.cpp would run what the GPU lacks on the CPU, and not say so.
                 worker = self._session.variants[contender.variant].worker
@@ -59,7 +58,7 @@ class ModelTimer:
                 files[contender] = reason
         return files
 
-    def _require_fit(self, model: ModelFile) -> None:
+    def _require_fit(self, model: RandomModel) -> None:
         size, free = _gigabytes(model.size), self._session.device.free_bytes
         if model.size + _HEADROOM_BYTES > free:
             raise Skipped(f"{size} and its activations do not fit the device's {_gigabytes(free)} of free memory")
@@ -69,7 +68,7 @@ class ModelTimer:
     def _time_layout(
         self, layout: ModelLayout, files: Mapping[Contender, StoredModel | NotTimed], writer: Worker
     ) -> Iterator[Case]:
-        def write(model: ModelFile, paths: list[Path]) -> None:
+        def write(model: RandomModel, paths: list[Path]) -> None:
             self._announce(f"{layout.name}: writing {_gigabytes(model.size)} to {self._store.folder}")
             try:
                 writer.call(write_splits, model, paths)
@@ -131,7 +130,7 @@ def write_only(folder: BuildFolder, layout: ModelLayout, type_name: str, path: P
         raise InputError(f"{path} exists. Delete it, or name another file.")
     with closing(_writing_worker(folder)) as writer:
         try:
-            size = ModelFile(layout, type_name, writer.call(Device.describe).types).size
+            size = RandomModel(layout, type_name, writer.call(Device.describe).types).size
             if size > usable_bytes(path.parent):
                 raise Skipped(f"the disk has no room for {_gigabytes(size)}")
             writer.call(write_model, layout, type_name, path)
@@ -143,7 +142,7 @@ def write_only(folder: BuildFolder, layout: ModelLayout, type_name: str, path: P
 
 
 def _writing_worker(folder: BuildFolder) -> Worker:
-    return Worker(folder, CUDA.no_gpu, cpu=True, timeout=_WRITING_SECONDS)
+    return Worker(folder, folder.backend.no_gpu, cpu=True, timeout=_WRITING_SECONDS)
 
 
 def _gigabytes(size: int) -> str:

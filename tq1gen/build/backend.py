@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
+    from ctypes import CDLL
+
     from tq1gen.spec import Format
     from tq1gen.verify.ladder import Rung
 
@@ -55,6 +57,10 @@ class Backend(ABC):
 
     def environment(self, folder: Path) -> Environment:
         """What the programs of a build folder need in order to run."""
+        return {}
+
+    def versions(self, ggml: "CDLL") -> Mapping[str, str]:
+        """Those of the `driver` and of the `toolkit` that a loaded build runs with, as far as they can be told."""
         return {}
 
     @abstractmethod

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tq1gen.backends.cuda import CUDA
 from tq1gen.cli import options
 from tq1gen.cli.build import CudaArchs, Definitions
 from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
     from tq1gen.bench.report import BenchReport, Case
+    from tq1gen.build.folder import BuildFolder
     from tq1gen.spec import Selection
 
 
@@ -69,24 +69,28 @@ def bench(
 
     With --op or --model, only those are timed.
     """
+    from tq1gen.backends import choose_backend
     from tq1gen.bench.model_store import ModelStore, scratch_folder
     from tq1gen.bench.plan import make_plan
     from tq1gen.bench.programs import program_names
-    from tq1gen.bench.session import Session, Settings
+    from tq1gen.bench.session import BenchSettings, Session
     from tq1gen.bench.suite import load_suite
     from tq1gen.bench.time_models import ModelTimer, write_only
     from tq1gen.bench.time_ops import time_ops
     from tq1gen.build.folder import BuildFolder
 
-    build = build or (checkout / CUDA.folder if checkout else None)
+    backend = choose_backend((), checkout, build)
+    build = build or (checkout / backend.folder if checkout else None)
     if build is None:
         raise InputError("Name a checkout, as in `tq1gen bench llama.cpp`, or a build folder with --build.")
     if write and (len(models or ()), len(types or ())) != (1, 1):
         raise InputError("--write needs one --model and one --type.")
+    folder, unpatched = BuildFolder(build, backend), BuildFolder(baseline, backend) if baseline else None
     plan = make_plan(
         load_suite(suite),
+        backend,
         formats=formats or (),
-        recorded=_series_of(checkout, build),
+        recorded=_series_of(checkout, folder),
         types=types or (),
         paths=paths or (),
         reference=reference,
@@ -98,7 +102,7 @@ def bench(
         prompts=prompts or (),
         generations=generations or (),
     )
-    settings = Settings(
+    settings = BenchSettings(
         cpu=cpu,
         rounds=rounds,
         timeout=timeout,
@@ -111,10 +115,9 @@ def bench(
         output.mkdir(parents=True, exist_ok=True)
     programs = program_names(plan.tests) if plan.models and not write else []
     if checkout:
-        _build(checkout, build, programs, cuda_archs or [], definitions or [], cpu or bool(write))
+        _build(checkout, folder, programs, cuda_archs or [], definitions or [], cpu or bool(write))
     elif cuda_archs or definitions:
         raise InputError("--cuda-arch and -D configure a build, so they need a CHECKOUT.")
-    folder, unpatched = BuildFolder(build, CUDA), BuildFolder(baseline, CUDA) if baseline else None
     with ExitStack() as cleanup:
         # Being terminated, by `timeout` for one, then unwinds as Ctrl-C does and the results so far are shown.
         previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -135,35 +138,37 @@ def bench(
         raise typer.Exit(1)
 
 
-def _series_of(checkout: Path | None, folder: Path) -> "Selection | None":
+def _series_of(checkout: Path | None, folder: "BuildFolder") -> "Selection | None":
     if checkout:
         from tq1gen.build.cmake import require_checkout
         from tq1gen.commit import read_record  # imports git, which a machine that only runs a build may lack
 
         require_checkout(checkout)
         return read_record(checkout)
-    from tq1gen.build.folder import BuildFolder
     from tq1gen.build.formats import formats_in
     from tq1gen.spec import select
 
-    return select(formats_in(BuildFolder(folder, CUDA)))
+    return select(formats_in(folder))
 
 
 def _build(
-    checkout: Path, folder: Path, programs: list[str], cuda_archs: list[str], definitions: list[str], cpu: bool
+    checkout: Path, folder: "BuildFolder", programs: list[str], cuda_archs: list[str], definitions: list[str], cpu: bool
 ) -> None:
     from tq1gen.build.cmake import Build, BuildFailed, parse_settings
     from tq1gen.build.recipe import PROOF
 
-    if not cpu and not CUDA.has_device():  # said before a long build, not after it
+    backend = folder.backend
+    if not cpu and not backend.has_device():  # said before a long build, not after it
         raise InputError(
-            "There is no CUDA GPU here to time. Run `tq1gen build`, copy the build's bin/ to a machine that has one, "
-            "and pass that folder to --build."
+            f"There is no {backend.device_kind} here to time. Run `tq1gen build`, copy the build's bin/ to a machine "
+            "that has one, and pass that folder to --build."
         )
+    recipe, settings = PROOF.with_programs(programs), parse_settings(definitions, cuda_archs, backend)
+    if folder.path == checkout / backend.folder:
+        # This folder is tq1gen's own, and `verify` may have made it without what these programs need.
+        settings = {name: "ON" for name in recipe.needs if name not in PROOF.needs} | settings
     try:
-        Build(
-            checkout, folder, CUDA, parse_settings(definitions, cuda_archs, CUDA), PROOF.with_programs(programs)
-        ).make()
+        Build(checkout, folder.path, backend, settings, recipe).make()
     except BuildFailed as failure:
         _announce(str(failure))
         raise typer.Exit(1) from None

@@ -40,6 +40,9 @@ def build(
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", metavar="N", min=1, help="Compilers at once; by default one a core.")
     ] = None,
+    extra: Annotated[
+        list[str] | None, typer.Option("--program", metavar="NAME", help="Another, such as llama-server. Can repeat.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Compile a checkout, as far as verify and bench need.
@@ -54,9 +57,10 @@ def build(
 
     backend = choose_backend(backends or (), checkout, folder)
     settings = parse_settings(definitions or (), cuda_archs or (), backend)
-    programs = list(PROOF.targets)
+    recipe = PROOF.with_programs(extra or ())
+    programs = list(recipe.targets)
     try:
-        built = Build(checkout, folder or checkout / backend.folder, backend, settings).make(jobs)
+        built = Build(checkout, folder or checkout / backend.folder, backend, settings, recipe).make(jobs)
         try:
             build_logits_program(checkout, built, jobs)
             programs.append(LOGITS_PROGRAM)

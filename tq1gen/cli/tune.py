@@ -16,7 +16,7 @@ from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
     from tq1gen.spec import Selection
-    from tq1gen.tune.run import Outcome
+    from tq1gen.tune.tuning import TuningResult
 
 _RATIOS = {
     "kernels to start": "the tensor-core kernels take {:.2f} of the time that they took",
@@ -76,16 +76,16 @@ def tune(
     try:
         if settings or needs_building(checkout, build):
             Build(checkout, build.path, CUDA, settings).make()
-        outcome = tune_here(checkout, build, selection, format, workload, seconds, _announce)
+        result = tune_here(checkout, build, selection, format, workload, seconds, _announce)
     except (BuildFailed, NotTimed) as failure:
         _announce(f"No spec was written, since the build or the tiles that it would hold failed: {failure}")
         raise typer.Exit(1) from None
-    if not outcome.ratios:
-        _announce("\n".join([*outcome.notes, "No spec was written."]))
+    if not result.ratios:
+        _announce("\n".join([*result.notes, "No spec was written."]))
         raise typer.Exit(1)
-    output = output or _new_file(outcome.arch.name)
-    output.write_text(dump_arch(outcome.arch), encoding="utf-8")
-    _show(outcome, output, checkout, as_json)
+    output = output or _new_file(result.arch.name)
+    output.write_text(dump_arch(result.arch), encoding="utf-8")
+    _show(result, output, checkout, as_json)
 
 
 def _current_selection(checkout: Path, archs: list[str]) -> "Selection":
@@ -106,15 +106,15 @@ def _new_file(name: str) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def _show(outcome: "Outcome", output: Path, checkout: Path, as_json: bool) -> None:
+def _show(result: "TuningResult", output: Path, checkout: Path, as_json: bool) -> None:
     if as_json:
-        spec = outcome.arch.model_dump(mode="json", exclude_none=True)
-        print(json.dumps({**vars(outcome), "arch": spec, "file": str(output)}, indent=2))
+        spec = result.arch.model_dump(mode="json", exclude_none=True)
+        print(json.dumps({**vars(result), "arch": spec, "file": str(output)}, indent=2))
         return
-    print(f"{output}: wrote the best of {outcome.candidates} trials; {len(outcome.rejected)} were rejected")
-    for name, value in outcome.ratios.items():
+    print(f"{output}: wrote the best of {result.candidates} trials; {len(result.rejected)} were rejected")
+    for name, value in result.ratios.items():
         print(f"  {_RATIOS[name].format(value)}")
-    for note in outcome.notes:
+    for note in result.notes:
         print(f"  note: {note}")
     print(f"Use it with: {shlex.join(['tq1gen', 'apply', str(checkout), '--arch', str(output)])}")
 

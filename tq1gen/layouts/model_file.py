@@ -18,7 +18,7 @@ import numpy as np
 
 from tq1gen.layouts.metadata import add_hyperparameters, add_tokenizer
 from tq1gen.layouts.spec import ModelLayout
-from tq1gen.layouts.tensors import EMBEDDING, Tensor, Values, tensors_of
+from tq1gen.layouts.tensors import EMBEDDING, LayoutTensor, Values, tensors_of
 from tq1gen.layouts.weights import TensorBytes, independent_bytes, pooled_bytes
 from tq1gen.runner.device import Device
 from tq1gen.runner.ggml import WeightType
@@ -34,7 +34,7 @@ _FLOAT_TYPE = "f32"
 
 
 @dataclass(frozen=True)
-class ModelFile:
+class RandomModel:
     layout: ModelLayout
     type_name: str
     types: Mapping[str, WeightType]  # those that the build defines
@@ -45,7 +45,7 @@ class ModelFile:
         return sum(math.prod(tensor.shape) for tensor in tensors_of(self.layout)) <= _MAX_INDEPENDENT_WEIGHTS
 
     @cached_property
-    def tensors(self) -> list[Tensor]:
+    def tensors(self) -> list[LayoutTensor]:
         return list(tensors_of(self.layout, 1.0 if self.is_small else _LARGE_MODEL_EMBEDDING))
 
     @cached_property
@@ -65,7 +65,7 @@ class ModelFile:
             and (tensor.role != EMBEDDING or self.layout.is_tied)
         }
 
-    def type_of(self, tensor: Tensor) -> WeightType:
+    def type_of(self, tensor: LayoutTensor) -> WeightType:
         name = self.type_name if tensor.values is Values.TERNARY else _FLOAT_TYPE
         if tensor.is_matrix:
             name = self.layout.tensor_types.get(tensor.role, name)
@@ -73,7 +73,7 @@ class ModelFile:
             raise Unsupported(f"the build does not define {name.upper()}")
         return self.types[name]
 
-    def bytes_of(self, tensor: Tensor) -> int:
+    def bytes_of(self, tensor: LayoutTensor) -> int:
         weight_type, row = self.type_of(tensor), tensor.shape[-1]
         if row % weight_type.block_weights:
             raise Skipped(f"a row of {row} is not a whole number of blocks of {weight_type.block_weights}")
@@ -82,13 +82,13 @@ class ModelFile:
 
 def write_model(device: Device, layout: ModelLayout, type_name: str, path: Path) -> None:
     """One file, with a tokenizer. A small model has the same weights in every type that can hold them."""
-    write_splits(device, ModelFile(layout, type_name, device.types), [path])
+    write_splits(device, RandomModel(layout, type_name, device.types), [path])
 
 
-def write_splits(device: Device, model: ModelFile, paths: Sequence[Path]) -> None:
+def write_splits(device: Device, model: RandomModel, paths: Sequence[Path]) -> None:
     """Several files are written at the same time, whereas the kernel lets only one thread write to each."""
     ends = list(itertools.accumulate(map(model.bytes_of, model.tensors)))
-    splits: list[dict[Tensor, TensorBytes]] = [{} for _ in paths]
+    splits: list[dict[LayoutTensor, TensorBytes]] = [{} for _ in paths]
     for tensor, end in zip(model.tensors, ends, strict=True):
         splits[(end - 1) * len(paths) // model.size][tensor] = _contents(device, model, tensor)
 
@@ -110,13 +110,13 @@ def write_splits(device: Device, model: ModelFile, paths: Sequence[Path]) -> Non
         list(threads.map(write, range(len(paths))))
 
 
-def _contents(device: Device, model: ModelFile, tensor: Tensor) -> TensorBytes:
+def _contents(device: Device, model: RandomModel, tensor: LayoutTensor) -> TensorBytes:
     if tensor.values is Values.TERNARY and not model.is_small:
         return pooled_bytes(device, tensor, model.type_of(tensor))
     return independent_bytes(device, tensor, model.type_of(tensor), model.layout.weights_per_scale)
 
 
-def _write_tensors(writer: gguf.GGUFWriter, model: ModelFile, tensors: Mapping[Tensor, TensorBytes]) -> None:
+def _write_tensors(writer: gguf.GGUFWriter, model: RandomModel, tensors: Mapping[LayoutTensor, TensorBytes]) -> None:
     for tensor, contents in tensors.items():
         # A bare id with a shape in weights, as the gguf package may not know the type.
         type_id = cast(gguf.GGMLQuantizationType, model.type_of(tensor).id)

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from tq1gen.layouts.tensors import Tensor, Values
+from tq1gen.layouts.tensors import LayoutTensor, Values
 from tq1gen.runner.device import Device
 from tq1gen.runner.ggml import WeightType
 from tq1gen.runner.pool import quantize, ternary_weights
@@ -32,7 +32,9 @@ class TensorBytes:
         file.writelines(chunk.data for chunk in self.chunks)
 
 
-def independent_bytes(device: Device, tensor: Tensor, weight_type: WeightType, weights_per_scale: int) -> TensorBytes:
+def independent_bytes(
+    device: Device, tensor: LayoutTensor, weight_type: WeightType, weights_per_scale: int
+) -> TensorBytes:
     random = _generator(tensor)
     if tensor.values is Values.TERNARY:
         values = ternary_weights(random, math.prod(tensor.shape), weight_type, _scale(tensor), weights_per_scale)
@@ -42,22 +44,22 @@ def independent_bytes(device: Device, tensor: Tensor, weight_type: WeightType, w
     return TensorBytes([blocks], blocks.size)
 
 
-def pooled_bytes(device: Device, tensor: Tensor, weight_type: WeightType) -> TensorBytes:
+def pooled_bytes(device: Device, tensor: LayoutTensor, weight_type: WeightType) -> TensorBytes:
     """A ternary matrix that costs no more than copying it."""
     size = weight_type.bytes_of(math.prod(tensor.shape))
     first_block = int(_generator(tensor).integers(1 << 32))
     return TensorBytes(device.pool(weight_type.name, _scale(tensor)).chunks(size, first_block), size)
 
 
-def _generator(tensor: Tensor) -> np.random.Generator:
+def _generator(tensor: LayoutTensor) -> np.random.Generator:
     return np.random.default_rng(zlib.crc32(tensor.name.encode()))
 
 
-def _scale(tensor: Tensor) -> float:
+def _scale(tensor: LayoutTensor) -> float:
     return tensor.gain / math.sqrt(_DIGIT_VARIANCE * tensor.shape[-1])
 
 
-def _floats(random: np.random.Generator, tensor: Tensor) -> NDArray[np.float64]:
+def _floats(random: np.random.Generator, tensor: LayoutTensor) -> NDArray[np.float64]:
     match tensor.values:
         case Values.NEAR_ONE:
             return random.normal(1, _NORM_DEVIATION, tensor.shape)

@@ -22,7 +22,7 @@ _RUNS_BEFORE_REPLAY = 2
 
 
 @dataclass(frozen=True)
-class Description:
+class DeviceDescription:
     name: str  # what llama.cpp's --device takes
     model: str
     free_bytes: int
@@ -53,10 +53,10 @@ class Device:
         self.types = api.weight_types(self.ggml)
         self._pools: dict[tuple[str, float], Pool] = {}
 
-    def describe(self) -> Description:
+    def describe(self) -> DeviceDescription:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         self.ggml.ggml_backend_dev_memory(self.handle, free, total)
-        return Description(
+        return DeviceDescription(
             name=self.ggml.ggml_backend_dev_name(self.handle).decode(),
             model=self.ggml.ggml_backend_dev_description(self.handle).decode().strip(),
             free_bytes=free.value,

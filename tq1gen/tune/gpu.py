@@ -14,9 +14,9 @@ from tq1gen.runner.worker import Worker
 from tq1gen.spec import Format, Selection
 from tq1gen.tune import probe
 from tq1gen.tune.family import starting_family
-from tq1gen.tune.library import Compiler
-from tq1gen.tune.run import Outcome, Tuning
-from tq1gen.tune.timer import Rig
+from tq1gen.tune.library import TrialCompiler
+from tq1gen.tune.trial_timer import Rig
+from tq1gen.tune.tuning import Tuning, TuningResult
 from tq1gen.tune.workload import Workload
 
 
@@ -28,7 +28,7 @@ def tune_here(
     workload: Workload,
     seconds: float,
     report: Callable[[str], None],
-) -> Outcome:
+) -> TuningResult:
     with closing(Worker(folder, CUDA.paths["portable"], cpu=False, timeout=600)) as worker:
         gpu = worker.call(Device.describe)
         worker.call(Device.require_support, workload.kernel_ops, format.name)
@@ -44,9 +44,9 @@ def tune_here(
         scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tq1gen-tune-")))
         pool = ThreadPoolExecutor(cores())
         cleanup.callback(pool.shutdown, cancel_futures=True)
-        compiler = Compiler(checkout, folder, capability, format, scratch, pool)
+        compiler = TrialCompiler(checkout, folder, capability, format, scratch, pool)
         rig = Rig(folder, format.name, scratch, gpu.free_bytes)
-        outcome = Tuning(family, capability, rig, workload, seconds, report).run(compiler, selection.ranked_archs)
-    provenance = "; ".join([f"measured by tq1gen tune on {where}", *outcome.notes])  # they say what was not
-    outcome.arch = outcome.arch.model_copy(update={"provenance": provenance})
-    return outcome
+        result = Tuning(family, capability, rig, workload, seconds, report).run(compiler, selection.ranked_archs)
+    provenance = "; ".join([f"measured by tq1gen tune on {where}", *result.notes])  # they say what was not
+    result.arch = result.arch.model_copy(update={"provenance": provenance})
+    return result

@@ -63,7 +63,7 @@ class PendingLibrary:
         return [file for future in self.objects if (file := future.result())]
 
 
-class Compiler:
+class TrialCompiler:
     """Compiles as the build does, but only for the architecture and the format that are being tuned."""
 
     def __init__(

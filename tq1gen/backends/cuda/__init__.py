@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tq1gen.backends.cuda.toolkit import Toolkit, gpu_architectures
+from tq1gen.backends.cuda.versions import loaded_versions
 from tq1gen.build.backend import Backend, Settings
 from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
+    from ctypes import CDLL
+
     from tq1gen.spec import Format
     from tq1gen.verify.ladder import Rung
 
@@ -40,6 +43,9 @@ class _Cuda(Backend):
                 known = ", ".join(map(str, toolkit.architectures))
                 raise InputError(f"CUDA {toolkit.release} cannot compile for architecture {number}, only for {known}.")
         return {ARCHITECTURES: architectures, **toolkit.settings(checkout)}
+
+    def versions(self, ggml: "CDLL") -> Mapping[str, str]:
+        return loaded_versions(ggml)
 
     def has_device(self) -> bool:
         return bool(gpu_architectures())

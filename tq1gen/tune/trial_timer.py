@@ -35,7 +35,7 @@ class Rig:
             worker.close()
 
 
-class Timer:
+class TrialTimer:
     def __init__(self, rig: Rig, library: Path, environment: Mapping[str, str], products: int) -> None:
         self._rig = rig
         self._rotate_bytes = min(_ROTATE_BYTES, rig.free_bytes // 2 // products)

@@ -16,10 +16,10 @@ from tq1gen.spec.mmq import MmqRow, MmqTable
 from tq1gen.tune import candidates, mmq
 from tq1gen.tune.candidates import Tiles
 from tq1gen.tune.family import shipped_family
-from tq1gen.tune.library import Compiler, PendingLibrary
+from tq1gen.tune.library import PendingLibrary, TrialCompiler
 from tq1gen.tune.search import Search
-from tq1gen.tune.timer import Rig, Timer
 from tq1gen.tune.times import NOISE, Times, ratio
+from tq1gen.tune.trial_timer import Rig, TrialTimer
 from tq1gen.tune.workload import Workload
 
 # Shares of the whole time, counted from the start. The rest is for work that is under way.
@@ -29,7 +29,7 @@ _LAST_MMQ_TRIAL_STARTS = 0.96
 
 
 @dataclass
-class Outcome:
+class TuningResult:
     """Ratios are of times, so below 1 is quicker."""
 
     arch: Arch
@@ -43,25 +43,25 @@ class Tuning:
     def __init__(
         self, family: Arch, capability: int, rig: Rig, workload: Workload, seconds: float, report: Callable[[str], None]
     ) -> None:
-        self.outcome = Outcome(family)
+        self.result = TuningResult(family)
         self._family, self._shipped = family, shipped_family(capability)
         self._rig, self._workload, self._report = rig, workload, report
         self._seconds, self._started = seconds, time.monotonic()
         rows = [row for arch in (family, self._shipped) if arch.mmq for row in arch.mmq.rows]
         self._mmq_ops = mmq.ops_by_width(sorted(set(map(mmq.width_of, rows))), workload)
 
-    def run(self, compiler: Compiler, ranked: Sequence[Arch]) -> Outcome:
+    def run(self, compiler: TrialCompiler, ranked: Sequence[Arch]) -> TuningResult:
         """Raises NotTimed or BuildFailed if the tiles that it starts from do not work."""
         family = self._family
         start = _kernel_tiles(family) if compiler.kernel_files else {}
         if absent := [kernel for kernel in _kernel_tiles(self._shipped) if kernel not in start]:
-            self.outcome.notes.append(f"{' and '.join(absent)}: not tuned, since this series has none for this GPU")
+            self.result.notes.append(f"{' and '.join(absent)}: not tuned, since this series has none for this GPU")
         whole = {kernel: tiles.model_copy(update=candidates.whole_lists(tiles)) for kernel, tiles in start.items()}
         models = {kernel: type(tiles) for kernel, tiles in start.items()}
         kernels = compiler.kernels([family.model_copy(update=whole), *ranked], models) if start else None
         tables = [*filter(None, [family.mmq]), *mmq.candidate_tables(family, list(self._mmq_ops))]
         if not compiler.has_family_rows:
-            self.outcome.notes.append("mmq: not tuned, since this series has no rows for each family in this format")
+            self.result.notes.append("mmq: not tuned, since this series has no rows for each family in this format")
             tables = []
         pending = {
             table: compiler.mmq(
@@ -76,7 +76,7 @@ class Tuning:
             self._tune_kernels(start, library)
         if pending:
             self._tune_mmq(pending)
-        return self.outcome
+        return self.result
 
     def _before(self, share: float | None) -> Callable[[], bool]:
         return lambda: share is None or time.monotonic() - self._started < share * self._seconds
@@ -91,10 +91,10 @@ class Tuning:
 
     def _tune_kernels(self, start: Tiles, library: Path) -> None:
         ops, names = self._workload.kernel_ops, " and ".join(start)
-        with closing(Timer(self._rig, library, CUDA.paths["default"], len(ops))) as timer:
+        with closing(TrialTimer(self._rig, library, CUDA.paths["default"], len(ops))) as timer:
 
             def trial(tiles: Tiles, ops: Sequence[Op]) -> Times | None:
-                self.outcome.candidates += 1
+                self.result.candidates += 1
                 try:
                     return timer.time(tiles, ops)
                 except NotTimed as reason:
@@ -103,33 +103,33 @@ class Tuning:
 
             timer.time(start, ops)  # the clocks of an idle GPU are low
             if not (before := timer.time(start, ops)):
-                self.outcome.notes.append(f"{names}: not tuned, since this build did not run them for this format")
+                self.result.notes.append(f"{names}: not tuned, since this build did not run them for this format")
                 return
             self._report(f"{names}: searching, on {len(before)} products")
             search = Search(start, before, trial, self._before(_SEARCH_ENDS), self._report)
             if not search.run():
-                self.outcome.notes.append(f"{names}: the time was up before the search ended; try a larger --seconds")
+                self.result.notes.append(f"{names}: the time was up before the search ended; try a larger --seconds")
             best, after = search.tiles, timer.time(search.tiles, list(before))
             shipped = {
                 kernel: candidates.with_tuned_keys_of(getattr(self._shipped, kernel) or tiles, tiles)
                 for kernel, tiles in start.items()
             }
             if times := trial(shipped, list(before)):
-                self.outcome.ratios["search to shipped"] = ratio(after, times)
-                self.outcome.ratios["worst to shipped"] = max(after[op] / times[op] for op in times)
+                self.result.ratios["search to shipped"] = ratio(after, times)
+                self.result.ratios["worst to shipped"] = max(after[op] / times[op] for op in times)
                 if ratio(times, after) < 1 - NOISE:
-                    self.outcome.notes.append(
+                    self.result.notes.append(
                         f"{names}: the search did not reach the shipped tiles, so the spec has those"
                     )
                     best, after = shipped, times
-        self.outcome.ratios["kernels to start"] = ratio(after, before)
-        self.outcome.arch = self.outcome.arch.model_copy(update=best)
+        self.result.ratios["kernels to start"] = ratio(after, before)
+        self.result.arch = self.result.arch.model_copy(update=best)
 
     def _tune_mmq(self, pending: Mapping[MmqTable, PendingLibrary]) -> None:
         start, *others = pending
         before = self._time_mmq(pending[start], self._ops_of(_rows_of(pending)))
         if not before:
-            self.outcome.notes.append("mmq: not tuned, since this build did not run it")
+            self.result.notes.append("mmq: not tuned, since this build did not run it")
             return
         timed = {}
         left_out = 0
@@ -150,18 +150,16 @@ class Tuning:
             else:
                 left_out += 1
         if left_out:
-            self.outcome.notes.append(
-                f"mmq: no time for {left_out} of {len(others)} candidates; try a larger --seconds"
-            )
+            self.result.notes.append(f"mmq: no time for {left_out} of {len(others)} candidates; try a larger --seconds")
         best, after = mmq.quickest_rows(start, before, timed, self._mmq_ops)
-        self.outcome.ratios["mmq to start"] = ratio(after, before)
-        self.outcome.arch = self.outcome.arch.model_copy(update={"mmq": best})
+        self.result.ratios["mmq to start"] = ratio(after, before)
+        self.result.arch = self.result.arch.model_copy(update={"mmq": best})
 
     def _time_mmq(self, pending: PendingLibrary, ops: Sequence[Op]) -> Times:
         if not (library := pending.result()):
             return {}
-        self.outcome.candidates += 1
-        with closing(Timer(self._rig, library, CUDA.paths["portable"], len(self._mmq_ops) * 2)) as timer:
+        self.result.candidates += 1
+        with closing(TrialTimer(self._rig, library, CUDA.paths["portable"], len(self._mmq_ops) * 2)) as timer:
             timer.time({}, ops[-1:])  # the clocks of an idle GPU are low
             return timer.time({}, ops)
 
@@ -169,8 +167,8 @@ class Tuning:
         return list(dict.fromkeys(op for row in rows for op in self._mmq_ops[mmq.width_of(row)]))
 
     def _reject(self, candidate: str, reason: Exception | str) -> None:
-        self.outcome.rejected.append(f"{candidate}: {reason}")
-        self._report(f"rejected {self.outcome.rejected[-1]}")
+        self.result.rejected.append(f"{candidate}: {reason}")
+        self._report(f"rejected {self.result.rejected[-1]}")
 
 
 def _rows_of(tables: Iterable[MmqTable]) -> list[MmqRow]:
