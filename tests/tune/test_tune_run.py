@@ -26,6 +26,8 @@ from tq1gen.tune.trial_timer import Rig, TrialTimer
 from tq1gen.tune.tuning import Tuning
 from tq1gen.tune.workload import Workload
 
+pytestmark = pytest.mark.slow
+
 WORKLOAD = Workload(products=["32x256:1", "16x256/2of4:3"], matrices=["8x256"], ragged_matrices=["7x256"], prompt=130)
 
 
@@ -108,12 +110,13 @@ def test_a_tile_that_spills_is_passed_over_though_it_is_the_quickest(build, tmp_
 
 
 def test_trial_libraries_get_every_header_that_depends_on_the_tiles():
-    using_tiles = {path.stem for path in TEMPLATES.glob("cuda/*.j2") if re.search(r"\barchs\b", path.read_text())}
-    assert using_tiles == {*_KERNEL_HEADERS, "mmq-families.cuh"}
+    folder = TEMPLATES / "cuda"
+    using_tiles = {path for path in folder.rglob("*.j2") if re.search(r"\barchs\b", path.read_text())}
+    assert using_tiles == {folder / f"{name}.j2" for name in (*_KERNEL_HEADERS, "portable/mmq-families.cuh")}
 
 
 def test_a_build_serves_until_more_than_its_tiles_have_changed(clone):
-    Checkout(clone).apply(select())
+    Checkout(clone).apply(select(["tq1_0"]))
     folder = BuildFolder(clone / "build", CUDA)
     assert needs_building(clone, folder)
     folder.bin.mkdir(parents=True)
@@ -133,13 +136,13 @@ def test_a_build_serves_until_more_than_its_tiles_have_changed(clone):
     [
         (False, [], "Run `tq1gen apply"),
         (True, ["--format", "q4_0"], "has only tq1_0"),
-        (True, ["--op", "big"], "is not an op"),
-        (True, ["-o", "absent/mine.yaml"], "in a folder that exists"),
+        (False, ["--op", "big"], "is not an op"),
+        (False, ["-o", "absent/mine.yaml"], "in a folder that exists"),
     ],
 )
 def test_bad_input_is_refused_before_any_build(clone, tmp_path, patched, arguments, message):
     if patched:
-        Checkout(clone).apply(select())
+        Checkout(clone).apply(select(["tq1_0"]))
     command = [sys.executable, "-m", "tq1gen", "tune", clone, *arguments]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr

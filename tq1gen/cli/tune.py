@@ -60,15 +60,15 @@ def tune(
     from tq1gen.tune.library import needs_building
     from tq1gen.tune.workload import load_workload
 
+    workload = load_workload().for_products(ops or [])
+    settings = parse_settings(definitions or (), cuda_archs or (), CUDA)
+    if output and (output.is_dir() or not output.parent.is_dir()):
+        raise InputError(f"{output}: give -o the name of a file in a folder that exists.")
     selection = _current_selection(checkout, archs or [])
     formats = {format.name: format for format in selection.formats}
     format = formats.get(format_name.lower()) if format_name else selection.formats[0]
     if format is None:
         raise InputError(f"--format {format_name}: the series in {checkout} has only {', '.join(formats)}.")
-    workload = load_workload().for_products(ops or [])
-    settings = parse_settings(definitions or (), cuda_archs or (), CUDA)
-    if output and (output.is_dir() or not output.parent.is_dir()):
-        raise InputError(f"{output}: give -o the name of a file in a folder that exists.")
     if not CUDA.has_device():
         raise InputError("There is no CUDA GPU here to tune for. Run tune where `nvidia-smi` lists one.")
 
