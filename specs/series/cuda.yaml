@@ -7,6 +7,7 @@ requires:
 patches:  # in specs/patches/
   - refuse-rotated
   - register-types
+  - bitnet-b158
   - cuda-dequantize
   - cuda-series-id
   - cuda-mmvq

@@ -46,7 +46,7 @@ rotation_prefix: prism.hadamard.
 unquantized_tensors: [blk.%d.ssm_alpha, blk.%d.ssm_beta]
 
 # What `general.architecture` may be with the series alone, and the architecture whose graph it then gets.
-series_architectures: {}
+series_architectures: {bitnet-b1.58: bitnet}
 
 architectures: [
   afmoe, apertus, arcee, arctic, arwkv7, baichuan, bailingmoe, bailingmoe2, bailingmoe3, beam, bert, bitnet, bloom,
