@@ -23,7 +23,7 @@ def follow(folder, spec):
 def test_the_page_leads_to_a_passing_verify(clone):
     applied, verified = follow(clone.parent, blocks("yaml"))
     assert (applied.returncode, verified.returncode) == (0, 0), applied.stderr + verified.stdout
-    assert "ggml: add T128" in applied.stdout
+    assert "ggml: add PTQ1_0, PQ2_0 and T128" in applied.stdout
     assert "t128: equals ggml for all 256 values of each of 28 bytes" in verified.stdout
     assert "t128 example 1: ggml gives its 128 weights" in verified.stdout
 

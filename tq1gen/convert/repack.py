@@ -69,11 +69,12 @@ def regroup(source: Encoding, data: Bytes, target: Format) -> Iterator[Unpacked]
 
 
 def _are_among(columns: NDArray[np.int8] | NDArray[np.float32], values: tuple[int, ...]) -> NDArray[np.bool]:
-    # np.isin is many times slower for so few values.
-    is_among = np.zeros(columns.shape, np.bool)
-    for value in values:
-        is_among |= columns == value
-    return np.asarray(is_among.all(axis=0))
+    """For each column of whole numbers. np.isin is many times slower."""
+    lowest, highest = min(values), max(values)
+    are_among: NDArray[np.bool] = (columns.min(axis=0) >= lowest) & (columns.max(axis=0) <= highest)
+    for gap in set(range(lowest, highest)) - set(values):
+        are_among &= (columns != gap).all(axis=0)
+    return are_among
 
 
 def _find_scales(weights: NDArray[np.float32], target: Format) -> tuple[Unpacked, NDArray[np.bool]]:

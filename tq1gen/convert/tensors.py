@@ -14,8 +14,9 @@ from tq1gen.inspect.model import Model, Tensor
 from tq1gen.inspect.upstream import BlockType, Upstream, tensor_pattern
 from tq1gen.spec import Format
 
-# Large enough to hide Python's overhead, and small enough for the arrays to stay in the processor's cache.
-_CHUNK_WEIGHTS = 1 << 21
+# Large enough to hide Python's overhead, and small enough for the arrays to stay in the processor's cache. With a
+# power of two, the rows of a transposition would compete for the same lines of that cache.
+_CHUNK_WEIGHTS = 1_500_000
 _COPY_BYTES = 1 << 22
 _LISTED_WEIGHTS = 6
 
