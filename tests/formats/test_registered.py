@@ -1,5 +1,6 @@
 """Registered types at work, in a ggml that is built for the CPU with its assertions on."""
 
+import ast
 import ctypes
 import json
 import os
@@ -160,3 +161,16 @@ def test_bench_times_each_type(tree):
     report = json.loads(subprocess.check_output([*command, *(f"--format={spec}" for spec in SPECS)]))
     statuses = {result["type"]: result["status"] for result in report["results"]}
     assert [statuses[block_format.name] for block_format in FORMATS] == ["ok"] * len(FORMATS)
+
+
+def test_the_hooks_for_bitnet_compile(tree):
+    """tests/bitnet/ runs them, but only where a whole libllama has been built."""
+    sources = ["src/llama-arch.cpp", "src/llama-model-loader.cpp", "src/models/bitnet.cpp"]
+    assert all("llama-bitnet.h" in (tree / source).read_text() for source in sources)
+    includes = ["-Isrc", "-Iinclude", "-Iggml/include"]
+    subprocess.run(
+        ["c++", "-std=c++17", "-fsyntax-only", "-Wall", "-Werror", "-Wno-unused-function", *includes, *sources],
+        cwd=tree,
+        check=True,
+    )
+    ast.parse((tree / "conversion/bitnet_b158.py").read_text())

@@ -119,7 +119,7 @@ class Format(Spec):
 
     @property
     def cpu_activation_group(self) -> int:
-        """The activations that share a scale on the CPU: Q8_K's for llama.cpp's own types of 256 weights, else Q8_0's."""
+        """The activations that share a scale on the CPU: Q8_K's for llama.cpp's types of 256 weights, else Q8_0's."""
         return _K_BLOCK if self.weights == _K_BLOCK and self.type_id is None else _ACTIVATION_BLOCK
 
     @property
