@@ -109,7 +109,7 @@ def test_a_geometry_for_the_portable_path_says_why(pin, tmp_path):
 
     assert types_in("MMVQ") == {"TQ1_0", "T64", "T160"}
     assert types_in("MMQ-for") == {"TQ1_0", "T64"}
-    assert types_in("decode") == {"TQ1_0"}
+    assert types_in("describe-products") == {"TQ1_0"}
 
 
 def test_rotated_models_are_refused_only_by_a_tree_without_the_rotation(clone, git, tmp_path):
