@@ -21,7 +21,7 @@ _FAILURES_SHOWN = 30
 def print_outcome(name: str, outcome: Outcome) -> None:
     console = Console(highlight=False, soft_wrap=True)
     note = outcome.reason_not_run if outcome.status == "not run" else f"{outcome.seconds:.0f} s"
-    console.print(Text.assemble(f"{name:<11}", (f"{outcome.status:<9}", _STYLES[outcome.status]), note or ""))
+    console.print(Text.assemble(f"{name:<15}", (f"{outcome.status:<9}", _STYLES[outcome.status]), note or ""))
     for finding in outcome.findings:
         console.print(Text(indent(finding, "  ")))
     for failure in outcome.failures[:_FAILURES_SHOWN]:
