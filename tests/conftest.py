@@ -3,19 +3,9 @@ import subprocess
 
 import pytest
 from filelock import FileLock
-from small_tree import commit_all, small_series, write_tree
+from small_tree import GIT_ENVIRONMENT, commit_all, small_series, write_tree
 
 from tq1gen.commit import pinned_tree
-
-# The tests' own git commands must work the same for every developer.
-GIT_ENVIRONMENT = {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_AUTHOR_NAME": "user",
-    "GIT_AUTHOR_EMAIL": "user@example.invalid",
-    "GIT_COMMITTER_NAME": "user",
-    "GIT_COMMITTER_EMAIL": "user@example.invalid",
-}
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` deselects

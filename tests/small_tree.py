@@ -10,6 +10,16 @@ import yaml
 from tq1gen.commit import Checkout
 from tq1gen.spec import Series
 
+# The tests' own git commands must work the same for every developer.
+GIT_ENVIRONMENT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_AUTHOR_NAME": "user",
+    "GIT_AUTHOR_EMAIL": "user@example.invalid",
+    "GIT_COMMITTER_NAME": "user",
+    "GIT_COMMITTER_EMAIL": "user@example.invalid",
+}
+
 CONVERT = "ggml/src/ggml-cuda/convert.cu"
 OUR_FOLDER = "ggml/src/ggml-cuda/ternary"
 OUR_FILE = f"{OUR_FOLDER}/kernel.cuh"
@@ -21,7 +31,9 @@ NEIGHBOUR = "        case GGML_TYPE_Q4_0:\n"
 FILES = {
     "README.md": "# llama.cpp\n",
     "ggml/include/ggml.h": "enum ggml_type { GGML_TYPE_Q4_0 = 2, GGML_TYPE_Q2_0 = 42, GGML_TYPE_COUNT = 43 };\n",
+    "ggml/include/ggml-alloc.h": "",
     "ggml/src/ggml.c": "",
+    "ggml/src/ggml-alloc.c": "",
     CONVERT: f"""\
 #include "common.cuh"
 

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from conftest import GIT_ENVIRONMENT
+from small_tree import GIT_ENVIRONMENT
 from small_tree import CONVERT, LOADER, NEIGHBOUR, OUR_CASE, OUR_FILE, OUR_FOLDER, apply, generate, replace, write_tree
 
 from tq1gen.commit import Checkout, read_record

@@ -82,6 +82,7 @@ def test_a_failure_in_a_library_is_exit_2_with_a_message(monkeypatch, capsys, fa
         main()
 
 
+@pytest.mark.slow
 def test_a_machine_without_git_is_told_so(tmp_path):
     result = tq1gen(tmp_path, "status", ".", PATH=str(tmp_path))
     assert (result.returncode, result.stderr.startswith("git is not installed")) == (2, True)

@@ -97,16 +97,15 @@ def apply(
 ) -> None:
     """Put the series into a tree, as commits if git tracks it, or update it.
 
-    With no CHECKOUT, the pinned llama.cpp is first cloned into ./llama.cpp.
+    CHECKOUT is ./llama.cpp by default. If that folder does not exist, the pinned llama.cpp is first cloned into it.
     """
     from tq1gen.commit import Checkout, clone_pin
 
     choices = _Choices(formats, dropped_formats, models, archs, dropped_archs, backends)
-    if checkout is None:
-        checkout = DEFAULT_CLONE
-        if not checkout.exists():
-            choices.select()  # a bad spec or model is reported before the download
-            clone_pin(checkout)
+    checkout = checkout or DEFAULT_CLONE
+    if checkout == DEFAULT_CLONE and not checkout.exists():
+        choices.select()  # a bad spec or model is reported before the download
+        clone_pin(checkout)
     tree = Checkout(checkout)
     _show(tree.apply(choices.select(tree)), checkout, as_json)
 

@@ -29,11 +29,11 @@ def serve(
     from tq1gen.serve import cache
     from tq1gen.serve.cpu import CPU
 
-    if (needs := cache.model_note(model).read()) is None or not Path(needs.first_file).exists():
+    if (needs := cache.model_memo(model).read()) is None or not Path(needs.first_file).exists():
         from tq1gen.serve.prepare import inspect_for_serving
 
         needs = inspect_for_serving(model)
-        cache.model_note(model).write(needs)
+        cache.model_memo(model).write(needs)
 
     backend, gpus = (CPU, []) if cpu else (CUDA, gpu_architectures())
     if not (cpu or gpus):
@@ -41,7 +41,7 @@ def serve(
             "There is no CUDA GPU here, or `nvidia-smi` does not see it. Install NVIDIA's driver, or give --cpu."
         )
     folder = cache.server_folder(backend.name, gpus, definitions or ())
-    server = cache.server_note(folder).read()
+    server = cache.server_memo(folder).read()
     if server is None or not (set(needs.formats) <= set(server.formats) and Path(server.program).exists()):
         from tq1gen.build.cmake import BuildFailed, parse_settings
         from tq1gen.serve.prepare import build_server

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
-from tq1gen.edit.source import Place, Source, ancestors, text_of, token_pattern
+from tq1gen.edit.source import InsertionPoint, Source, ancestors, text_of, token_pattern
 from tq1gen.spec.sites import DeclarationSite, ExpressionSite, IncludeSite, StatementSite
 
 _CONDITIONALS = {"preproc_if", "preproc_ifdef", "preproc_elif", "preproc_else"}
@@ -28,7 +28,7 @@ def function_bodies(source: Source, name: str) -> list[Node]:
     return bodies
 
 
-def include_places(source: Source, site: IncludeSite) -> list[Place]:
+def include_places(source: Source, site: IncludeSite) -> list[InsertionPoint]:
     paths = [
         path
         for token in source.tokens("#include")
@@ -36,10 +36,10 @@ def include_places(source: Source, site: IncludeSite) -> list[Place]:
     ]
     source.expect(len(paths), f"#include of {site.after}")
     end = paths[0].end_byte
-    return [Place(lambda text: source.insert_after(end, text, ""), source.contains)]
+    return [InsertionPoint(lambda text: source.insert_after(end, text, ""), source.contains)]
 
 
-def declaration_places(source: Source, site: DeclarationSite) -> list[Place]:
+def declaration_places(source: Source, site: DeclarationSite) -> list[InsertionPoint]:
     found = [
         node
         for token in source.tokens(site.anchor)
@@ -55,19 +55,19 @@ def declaration_places(source: Source, site: DeclarationSite) -> list[Place]:
         code = re.sub(r"//.*", "", text)
         return source.contains(code.partition("{")[0] + "{" if "{" in code else code.strip() or text)
 
-    return [Place(lambda text: _insert_beside(source, found[0], text, before=bool(site.before)), has)]
+    return [InsertionPoint(lambda text: _insert_beside(source, found[0], text, before=bool(site.before)), has)]
 
 
-def statement_places(source: Source, site: StatementSite) -> list[Place]:
+def statement_places(source: Source, site: StatementSite) -> list[InsertionPoint]:
     return [_statement_place(source, site, function) for function in site.function]
 
 
-def expression_places(source: Source, site: ExpressionSite) -> list[Place]:
+def expression_places(source: Source, site: ExpressionSite) -> list[InsertionPoint]:
     """Within a line, after or around each occurrence of the tokens."""
     return [place for function in site.function for place in _expression_places(source, site, function)]
 
 
-def _expression_places(source: Source, site: ExpressionSite, function: str) -> list[Place]:
+def _expression_places(source: Source, site: ExpressionSite, function: str) -> list[InsertionPoint]:
     bodies = function_bodies(source, function)
     _expect_uses(source, bodies, function, site.uses)
     spans = [
@@ -78,14 +78,14 @@ def _expression_places(source: Source, site: ExpressionSite, function: str) -> l
     ]
     source.expect(min(len(spans), 1), f"expression `{site.anchor}` in {function}")
 
-    def after(_: int, end: int) -> Place:
-        return Place(
+    def after(_: int, end: int) -> InsertionPoint:
+        return InsertionPoint(
             lambda text: source.replace(end, end, text),
             lambda text: token_pattern(text).match(source.data[end:].lstrip()) is not None,
         )
 
-    def around(start: int, end: int) -> Place:
-        return Place(
+    def around(start: int, end: int) -> InsertionPoint:
+        return InsertionPoint(
             lambda text: source.replace(start, end, text),
             lambda text: any(
                 match.start() <= start < match.end() for match in token_pattern(text).finditer(source.data)
@@ -96,14 +96,14 @@ def _expression_places(source: Source, site: ExpressionSite, function: str) -> l
     return [(around if site.around else after)(*span) for span in spans]
 
 
-def _statement_place(source: Source, site: StatementSite, function: str) -> Place:
+def _statement_place(source: Source, site: StatementSite, function: str) -> InsertionPoint:
     bodies = function_bodies(source, function)
     _expect_uses(source, bodies, function, site.uses)
     if site.at:
         source.expect(len(bodies), f"definition of {function}")
         body = bodies[0]
         indent = source.indent_at(body.end_byte - 1) + "    "
-        return Place(
+        return InsertionPoint(
             lambda text: source.insert_after(body.start_byte + 1, text, indent),
             lambda text: source.contains(text, body),
         )
@@ -115,7 +115,7 @@ def _statement_place(source: Source, site: StatementSite, function: str) -> Plac
     ]
     source.expect(len(found), f"statement `{site.anchor}` in {function}")
     body, statement = found[0]
-    return Place(
+    return InsertionPoint(
         lambda text: _insert_beside(source, statement, text, before=bool(site.before)),
         lambda text: source.contains(text, body),
     )

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from tq1gen.edit.python import Module, assignments
-from tq1gen.edit.source import MissingSite, Place, Source, text_of
+from tq1gen.edit.source import MissingSite, InsertionPoint, Source, text_of
 from tq1gen.spec.sites import EnumeratorSite
 
 _MEMBER = re.compile(r"(\w+)\s*=\s*(\d+)")
@@ -34,7 +34,7 @@ def read_enum(source: Source, name: str) -> Enum:
     return found[0]
 
 
-def enumerator_places(source: Source, site: EnumeratorSite) -> list[Place]:
+def enumerator_places(source: Source, site: EnumeratorSite) -> list[InsertionPoint]:
     members = read_enum(source, site.enum).members
     if site.count:
         source.expect(site.count in members, f"{site.count} in {site.enum}")
@@ -54,7 +54,7 @@ def enumerator_places(source: Source, site: EnumeratorSite) -> list[Place]:
             end if source.path.endswith(".py") else source.comma_after(end), text, source.indent_at(end)
         )
 
-    return [Place(insert, lambda text: _parse(text)[0] in members, scope=site.enum)]
+    return [InsertionPoint(insert, lambda text: _parse(text)[0] in members, scope=site.enum)]
 
 
 def _parse(text: str) -> tuple[str, int]:

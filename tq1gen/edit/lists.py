@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from tq1gen.edit.python import Module, assignments
-from tq1gen.edit.source import Place, Source, text_of, token_pattern
+from tq1gen.edit.source import InsertionPoint, Source, text_of, token_pattern
 from tq1gen.spec.sites import ElementSite
 
 
@@ -18,11 +18,11 @@ class _List:
     closing: int
 
 
-def element_places(source: Source, site: ElementSite) -> list[Place]:
+def element_places(source: Source, site: ElementSite) -> list[InsertionPoint]:
     return [_place(source, name, site.after) for name in site.list]
 
 
-def _place(source: Source, name: str, neighbour: str) -> Place:
+def _place(source: Source, name: str, neighbour: str) -> InsertionPoint:
     found = _find(source, name)
     source.expect(_key(neighbour) in found.elements, f"{neighbour} in {name}")
 
@@ -30,7 +30,7 @@ def _place(source: Source, name: str, neighbour: str) -> Place:
         _remove_from_comment(source, found, _element(text))
         _insert(source, _find(source, name), _key(neighbour), text)
 
-    return Place(insert, lambda text: _key(text) in found.elements, scope=name)
+    return InsertionPoint(insert, lambda text: _key(text) in found.elements, scope=name)
 
 
 def _element(text: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from pydantic import ValidationError
 from tree_sitter import Node
 
-from tq1gen.edit.source import MissingSite, Place, Source, ancestors, text_of
+from tq1gen.edit.source import MissingSite, InsertionPoint, Source, ancestors, text_of
 from tq1gen.errors import InputError
 from tq1gen.spec import Arch
 from tq1gen.spec.mmq import MmqRow
@@ -25,7 +25,7 @@ def table_name(path: str) -> str:
     return PurePosixPath(path).stem.removeprefix("mmq-config-")
 
 
-def mmq_row_places(source: Source, site: MmqRowsSite, archs: Sequence[Arch]) -> list[Place]:
+def mmq_row_places(source: Source, site: MmqRowsSite, archs: Sequence[Arch]) -> list[InsertionPoint]:
     calls = _calls(source, site.after)
     source.expect(min(len(calls), 1), f"rows for {site.after}")
     # Reading the neighbour's rows also proves that the columns are still the ones that the template writes.
@@ -39,7 +39,7 @@ def mmq_row_places(source: Source, site: MmqRowsSite, archs: Sequence[Arch]) -> 
     def has(text: str) -> bool:
         return any(_calls(source, name) for name in re.findall(r"\(\s*(\w+)\s*,", text)[:1])
 
-    return [Place(insert, has, {"rows": rows})]
+    return [InsertionPoint(insert, has, {"rows": rows})]
 
 
 def unused_tables(archs: Sequence[Arch], tables: Collection[str]) -> Iterator[str]:

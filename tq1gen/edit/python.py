@@ -4,7 +4,7 @@ import ast
 import re
 from functools import lru_cache
 
-from tq1gen.edit.source import MissingSite, Place, Source, token_pattern
+from tq1gen.edit.source import MissingSite, InsertionPoint, Source, token_pattern
 from tq1gen.spec.sites import DeclarationSite
 
 _parse = lru_cache(maxsize=16)(ast.parse)  # a file is searched again for each edit and each format
@@ -37,7 +37,7 @@ def assignments(statements: list[ast.stmt]) -> list[tuple[str, ast.expr]]:
     return found
 
 
-def top_level_places(source: Source, site: DeclarationSite) -> list[Place]:
+def top_level_places(source: Source, site: DeclarationSite) -> list[InsertionPoint]:
     module = Module(source)
     spans = [module.span(statement) for statement in module.statements]
 
@@ -54,4 +54,4 @@ def top_level_places(source: Source, site: DeclarationSite) -> list[Place]:
         else:
             source.insert_after(end, text, "")
 
-    return [Place(insert, lambda text: bool(starting_with(text.strip().splitlines()[0])))]
+    return [InsertionPoint(insert, lambda text: bool(starting_with(text.strip().splitlines()[0])))]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tq1gen.edit.source import Place, Source, token_pattern
+from tq1gen.edit.source import InsertionPoint, Source, token_pattern
 from tq1gen.spec.sites import CmakeSite, HeadingSite
 
 # The lexical rules of cmake-language(7) that decide whether a parenthesis counts.
@@ -11,7 +11,7 @@ _CMAKE_TOKEN = re.compile(rb'#?\[(=*)\[.*?\]\1\]|#[^\n]*|"(?:\\.|[^"\\])*"|\\.|\
 _FENCE_OR_HEADING = re.compile(rb"^ {0,3}(```|~~~).*?^ {0,3}\1|^(#{1,6})[ \t]+([^\r\n]*)", re.DOTALL | re.MULTILINE)
 
 
-def cmake_places(source: Source, site: CmakeSite) -> list[Place]:
+def cmake_places(source: Source, site: CmakeSite) -> list[InsertionPoint]:
     found = [span for span in _cmake_commands(source.data) if token_pattern(site.anchor).match(source.data, *span)]
     source.expect(len(found), f"command `{site.anchor}`")
     start, end = found[0]
@@ -22,10 +22,10 @@ def cmake_places(source: Source, site: CmakeSite) -> list[Place]:
         else:
             source.insert_after(end, text, source.indent_at(start))
 
-    return [Place(insert, lambda text: _has_lines(source, text))]
+    return [InsertionPoint(insert, lambda text: _has_lines(source, text))]
 
 
-def heading_places(source: Source, site: HeadingSite) -> list[Place]:
+def heading_places(source: Source, site: HeadingSite) -> list[InsertionPoint]:
     title = site.before.lstrip("#").strip().encode()
     marks = site.before[: -len(site.before.lstrip("#"))].encode()
     found = [
@@ -38,7 +38,7 @@ def heading_places(source: Source, site: HeadingSite) -> list[Place]:
     def insert(text: str) -> None:
         source.replace(found[0], found[0], text.removesuffix("\n") + "\n")
 
-    return [Place(insert, lambda text: _has_lines(source, text))]
+    return [InsertionPoint(insert, lambda text: _has_lines(source, text))]
 
 
 def _cmake_commands(data: bytes) -> Iterator[tuple[int, int]]:

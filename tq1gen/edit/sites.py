@@ -9,7 +9,7 @@ from tq1gen.edit.lists import element_places
 from tq1gen.edit.mmq_tables import mmq_row_places
 from tq1gen.edit.python import top_level_places
 from tq1gen.edit.scripts import cmake_places, heading_places
-from tq1gen.edit.source import Place, Source
+from tq1gen.edit.source import InsertionPoint, Source
 from tq1gen.edit.switches import case_places
 from tq1gen.spec import Arch, sites
 
@@ -35,7 +35,7 @@ def edit_source(source: Source, site: sites.Site, render: Callable[..., str], ar
     return notes
 
 
-def _find(source: Source, site: sites.Site, archs: Sequence[Arch]) -> list[Place]:
+def _find(source: Source, site: sites.Site, archs: Sequence[Arch]) -> list[InsertionPoint]:
     match site:
         case sites.CaseSite():
             return case_places(source, site)

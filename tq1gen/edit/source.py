@@ -25,7 +25,7 @@ class MissingSite(InputError):
 
 
 @dataclass(frozen=True)
-class Place:
+class InsertionPoint:
     """One occurrence of a site. `insert` puts a text there, unless `has` finds that the file has it already."""
 
     insert: Callable[[str], None]

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from tq1gen.edit.code import function_bodies
-from tq1gen.edit.source import MissingSite, Place, Source, ancestors, text_of
+from tq1gen.edit.source import MissingSite, InsertionPoint, Source, ancestors, text_of
 from tq1gen.spec.sites import CaseSite
 
 _JUMPS = {"break_statement", "continue_statement", "goto_statement", "return_statement", "throw_statement"}
 
 
-def case_places(source: Source, site: CaseSite) -> list[Place]:
+def case_places(source: Source, site: CaseSite) -> list[InsertionPoint]:
     places = []
     for function in site.function:
         cases = [
@@ -27,7 +27,7 @@ def case_places(source: Source, site: CaseSite) -> list[Place]:
     return places
 
 
-def _place(source: Source, case: Node, kind: str, where: str) -> Place:
+def _place(source: Source, case: Node, kind: str, where: str) -> InsertionPoint:
     indent = source.indent_at(case.start_byte)
     switch = next((node for node in ancestors(case) if node.type == "switch_statement"), None)
     if switch is None:
@@ -38,7 +38,7 @@ def _place(source: Source, case: Node, kind: str, where: str) -> Place:
 
     colon = _colon(case)
     if kind == "label":
-        return Place(lambda text: source.insert_after(colon.end_byte, text, indent), has, scope=where)
+        return InsertionPoint(lambda text: source.insert_after(colon.end_byte, text, indent), has, scope=where)
 
     group = list(_cases_from(case))
     jump = next((node for member in group for node in _statements(member) if _leaves(node)), None)
@@ -52,7 +52,7 @@ def _place(source: Source, case: Node, kind: str, where: str) -> Place:
     ]
     neighbour = b"".join([source.data[case.start_byte : colon.end_byte], *bodies]).decode(errors="replace")
     dedented = "\n".join(line.removeprefix(indent) for line in neighbour.splitlines())
-    return Place(lambda text: source.insert_after(jump.end_byte, text, indent), has, {"neighbour": dedented}, where)
+    return InsertionPoint(lambda text: source.insert_after(jump.end_byte, text, indent), has, {"neighbour": dedented}, where)
 
 
 def _label(case: Node) -> str:

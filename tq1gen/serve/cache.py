@@ -18,7 +18,7 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 @dataclass(frozen=True)
-class ModelNote:
+class ModelMemo:
     """What inspecting a model found. That takes longer than a start may, so it is done once."""
 
     first_file: str  # llama.cpp takes a split model only by that
@@ -26,14 +26,14 @@ class ModelNote:
 
 
 @dataclass(frozen=True)
-class ServerNote:
+class ServerMemo:
     """Written when a build is complete, and removed before anything in its folder changes."""
 
     program: str
     formats: list[str]
 
 
-class Note[Content: (ModelNote, ServerNote)]:
+class Memo[Content: (ModelMemo, ServerMemo)]:
     """A small file whose content counts only for the tq1gen that wrote it."""
 
     def __init__(self, kind: type[Content], path: Path) -> None:
@@ -57,8 +57,8 @@ class Note[Content: (ModelNote, ServerNote)]:
         self._path.unlink(missing_ok=True)
 
 
-def model_note(model: Path) -> Note[ModelNote]:
-    return Note(ModelNote, _root() / "models" / f"{_digest(_identity(model.absolute()))}.json")
+def model_memo(model: Path) -> Memo[ModelMemo]:
+    return Memo(ModelMemo, _root() / "models" / f"{_digest(_identity(model.absolute()))}.json")
 
 
 def server_folder(backend: str, gpus: Sequence[str], definitions: Sequence[str]) -> Path:
@@ -66,8 +66,8 @@ def server_folder(backend: str, gpus: Sequence[str], definitions: Sequence[str])
     return _root() / f"{backend}-{_digest([gpus, _cpu_features(), definitions])}"
 
 
-def server_note(folder: Path) -> Note[ServerNote]:
-    return Note(ServerNote, folder / "server.json")
+def server_memo(folder: Path) -> Memo[ServerMemo]:
+    return Memo(ServerMemo, folder / "server.json")
 
 
 @cache

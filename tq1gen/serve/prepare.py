@@ -12,7 +12,7 @@ from tq1gen.build.recipe import PROOF, Recipe
 from tq1gen.commit import Checkout, clone_pin
 from tq1gen.commit.pin import PIN
 from tq1gen.inspect.needs import REFUSALS, model_needs
-from tq1gen.serve.cache import ModelNote, ServerNote, server_note
+from tq1gen.serve.cache import ModelMemo, ServerMemo, server_memo
 from tq1gen.spec import select
 
 _PROGRAM = "llama-server"
@@ -25,15 +25,15 @@ _RECIPE = Recipe(
 )
 
 
-def inspect_for_serving(model: Path) -> ModelNote:
+def inspect_for_serving(model: Path) -> ModelMemo:
     # `apply --for` leaves the architecture to the user's tree, which may be newer than the pin.
     needs = model_needs(model, select().formats, REFUSALS | {"unknown_architecture"})
-    return ModelNote(str(needs.first_file.absolute()), needs.missing_formats)
+    return ModelMemo(str(needs.first_file.absolute()), needs.missing_formats)
 
 
 def build_server(
     folder: Path, formats: Sequence[str], backend: Backend, settings: Settings, jobs: int | None
-) -> ServerNote:
+) -> ServerMemo:
     """The tree keeps the formats of earlier models, since a new type in ggml.h means compiling everything again."""
     find_cmake()
     find_ninja()
@@ -45,7 +45,7 @@ def build_server(
         print(f"Waiting for another tq1gen that is building in {folder}", file=sys.stderr)
         lock.acquire()
     try:
-        server_note(folder).remove()
+        server_memo(folder).remove()
         tree = folder / f"llama.cpp-{PIN.commit[:12]}"
         print(f"Patching {tree} and building {_PROGRAM}. The first time, that takes some minutes.", file=sys.stderr)
         if not tree.exists():
@@ -54,8 +54,8 @@ def build_server(
         selection = checkout.select(formats)
         checkout.apply(selection)
         built = Build(tree, tree / backend.folder, backend, settings, _RECIPE).make(jobs)
-        server = ServerNote(str(built.program(_PROGRAM)), [format.name for format in selection.formats])
-        server_note(folder).write(server)
+        server = ServerMemo(str(built.program(_PROGRAM)), [format.name for format in selection.formats])
+        server_memo(folder).write(server)
         return server
     finally:
         lock.release()

@@ -8,8 +8,8 @@ from tq1gen.tree.layout import Layout
 
 GGML_HEADER = "include/ggml.h"
 
-# An installed library has the header alone.
-_GGML_FILES = (GGML_HEADER, "src/ggml.c")
+# An installed library has the headers alone. The second pair is never patched, so it outlasts a killed run.
+_GGML_FILES = ((GGML_HEADER, "src/ggml.c"), ("include/ggml-alloc.h", "src/ggml-alloc.c"))
 _LLAMA_FILES = ("include/llama.h", "src/llama.cpp")
 # node_modules/node-llama-cpp/llama/llama.cpp/ggml is five deep. The limit keeps a mistaken `/` from taking minutes.
 _MAX_DEPTH = 8
@@ -48,7 +48,7 @@ def is_llama(folder: Path, exists: Callable[[Path], bool] = Path.is_file) -> boo
 
 
 def _is_ggml(folder: Path) -> bool:
-    return all((folder / name).is_file() for name in _GGML_FILES)
+    return any(all((folder / name).is_file() for name in pair) for pair in _GGML_FILES)
 
 
 def _with_its_llama(ggml: Path) -> Layout:

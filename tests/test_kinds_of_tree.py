@@ -143,6 +143,11 @@ def test_a_copy_in_a_build_folder_is_no_candidate(tmp_path):
     assert Checkout(tmp_path).layout.home == tmp_path / "vendor"
 
 
+def test_a_tree_is_found_while_a_killed_run_has_its_header_removed(small):
+    (small / "ggml/include/ggml.h").unlink()
+    assert Checkout(small).layout.home == small
+
+
 def test_an_amend_outside_the_vendored_folder_is_not_thrown_away(git, tmp_path):
     commit_all(git, write_tree(tmp_path, lambda path: path if path == "README.md" else f"vendor/{path}"))
     apply(tmp_path)
