@@ -3,8 +3,19 @@
 import shutil
 
 import pytest
-from small_tree import GIT_ENVIRONMENT
-from small_tree import CONVERT, LOADER, NEIGHBOUR, OUR_CASE, OUR_FILE, OUR_FOLDER, apply, generate, replace, write_tree
+from small_tree import (
+    CONVERT,
+    GIT_ENVIRONMENT,
+    LOADER,
+    NEIGHBOUR,
+    OUR_CASE,
+    OUR_FILE,
+    OUR_FOLDER,
+    apply,
+    generate,
+    replace,
+    write_tree,
+)
 
 from tq1gen.commit import Checkout, read_record
 from tq1gen.commit.git_process import GitError

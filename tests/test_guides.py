@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 import typer.main
-from small_tree import GIT_ENVIRONMENT
-from small_tree import CONVERT, NEIGHBOUR, apply, commit_all, replace, write_tree
+from small_tree import CONVERT, GIT_ENVIRONMENT, NEIGHBOUR, apply, commit_all, replace, write_tree
 from typer.testing import CliRunner
 
 from tq1gen.cli import app

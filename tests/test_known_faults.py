@@ -12,7 +12,7 @@ from tq1gen.build.machine import find_tool
 from tq1gen.commit import Checkout
 from tq1gen.commit.repository import Files, Repository
 from tq1gen.edit import make_changes
-from tq1gen.spec import Format, load_series, select
+from tq1gen.spec import Format, change_formats, load_series, select
 from tq1gen.spec.catalog import shipped
 
 BACKEND = "ggml/src/ggml-cuda"
@@ -148,7 +148,7 @@ def test_an_existing_build_folder_picks_the_series_up_and_keeps_90a_to_our_files
     special = [command for command in after.values() if "sm_90a" in command]
     assert special
     assert all("code=[compute_90]" in command for command in special)
-    Checkout(clone).apply(select(["tq1_0"]))
+    Checkout(clone).apply(change_formats(select(), dropped=["tq2_0"]))
     assert after.keys() - commands().keys() == {f"{BACKEND}/template-instances/mmq-instance-tq2_0.cu"}
     Checkout(clone).revert()
     assert commands() == before

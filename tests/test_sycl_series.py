@@ -28,6 +28,7 @@ def test_generated_is_fresh_and_applies_with_plain_git_am(clone, git, tmp_path):
     assert Checkout(clone).status().state == "current"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", OLDER, ids=lambda release: release.version)
 def test_an_older_tree_takes_it_alone_and_then_with_cuda(release, git, tmp_path):
     git(tmp_path, "clone", "--sparse", pinned_tree(release), ".")

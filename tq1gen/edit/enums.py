@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from tq1gen.edit.python import Module, assignments
-from tq1gen.edit.source import MissingSite, InsertionPoint, Source, text_of
+from tq1gen.edit.source import InsertionPoint, MissingSite, Source, text_of
 from tq1gen.spec.sites import EnumeratorSite
 
 _MEMBER = re.compile(r"(\w+)\s*=\s*(\d+)")

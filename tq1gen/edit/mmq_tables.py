@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from pydantic import ValidationError
 from tree_sitter import Node
 
-from tq1gen.edit.source import MissingSite, InsertionPoint, Source, ancestors, text_of
+from tq1gen.edit.source import InsertionPoint, MissingSite, Source, ancestors, text_of
 from tq1gen.errors import InputError
 from tq1gen.spec import Arch
 from tq1gen.spec.mmq import MmqRow

@@ -4,7 +4,7 @@ import ast
 import re
 from functools import lru_cache
 
-from tq1gen.edit.source import MissingSite, InsertionPoint, Source, token_pattern
+from tq1gen.edit.source import InsertionPoint, MissingSite, Source, token_pattern
 from tq1gen.spec.sites import DeclarationSite
 
 _parse = lru_cache(maxsize=16)(ast.parse)  # a file is searched again for each edit and each format

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from tq1gen.edit.code import function_bodies
-from tq1gen.edit.source import MissingSite, InsertionPoint, Source, ancestors, text_of
+from tq1gen.edit.source import InsertionPoint, MissingSite, Source, ancestors, text_of
 from tq1gen.spec.sites import CaseSite
 
 _JUMPS = {"break_statement", "continue_statement", "goto_statement", "return_statement", "throw_statement"}
@@ -52,7 +52,9 @@ def _place(source: Source, case: Node, kind: str, where: str) -> InsertionPoint:
     ]
     neighbour = b"".join([source.data[case.start_byte : colon.end_byte], *bodies]).decode(errors="replace")
     dedented = "\n".join(line.removeprefix(indent) for line in neighbour.splitlines())
-    return InsertionPoint(lambda text: source.insert_after(jump.end_byte, text, indent), has, {"neighbour": dedented}, where)
+    return InsertionPoint(
+        lambda text: source.insert_after(jump.end_byte, text, indent), has, {"neighbour": dedented}, where
+    )
 
 
 def _label(case: Node) -> str:
