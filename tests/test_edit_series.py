@@ -91,6 +91,13 @@ def test_a_patch_that_the_tree_has_is_dropped(make):
     assert (changes, notes) == ([], ['a.cu: `#include "n.h"` is already there'])
 
 
+def test_an_edit_is_already_there_even_if_it_has_split_the_tokens_that_it_uses(make):
+    site = {"kind": "expression", "function": "f", "after": "return", "uses": "return 1"}
+    patch = {"edits": [{"file": "a.cu", "site": site, "text": " t ? 2 :"}]}
+    (change,), _ = make(patch)
+    assert make(patch, tree={**TREE, **change.files})[0] == []
+
+
 def test_a_file_of_the_tree_is_never_overwritten(make):
     file = {"path": "a.cu", "template": "plain.h"}
     with pytest.raises(InputError, match="a file of its own"):

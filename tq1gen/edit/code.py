@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tree_sitter import Node
 
@@ -59,17 +60,20 @@ def declaration_places(source: Source, site: DeclarationSite) -> list[InsertionP
 
 
 def statement_places(source: Source, site: StatementSite) -> list[InsertionPoint]:
-    return [_statement_place(source, site, function) for function in site.function]
+    return [_checking_uses(_statement_place(source, site, name), source, name, site.uses) for name in site.function]
 
 
 def expression_places(source: Source, site: ExpressionSite) -> list[InsertionPoint]:
     """Within a line, after or around each occurrence of the tokens."""
-    return [place for function in site.function for place in _expression_places(source, site, function)]
+    return [
+        _checking_uses(place, source, name, site.uses)
+        for name in site.function
+        for place in _expression_places(source, site, name)
+    ]
 
 
 def _expression_places(source: Source, site: ExpressionSite, function: str) -> list[InsertionPoint]:
     bodies = function_bodies(source, function)
-    _expect_uses(source, bodies, function, site.uses)
     spans = [
         match.span()
         for body in bodies
@@ -98,7 +102,6 @@ def _expression_places(source: Source, site: ExpressionSite, function: str) -> l
 
 def _statement_place(source: Source, site: StatementSite, function: str) -> InsertionPoint:
     bodies = function_bodies(source, function)
-    _expect_uses(source, bodies, function, site.uses)
     if site.at:
         source.expect(len(bodies), f"definition of {function}")
         body = bodies[0]
@@ -121,11 +124,19 @@ def _statement_place(source: Source, site: StatementSite, function: str) -> Inse
     )
 
 
-def _expect_uses(source: Source, bodies: Sequence[Node], function: str, uses: Sequence[str]) -> None:
-    """The text would not compile without these, which the function's head or body must have."""
-    for tokens in uses:
-        found = any(source.contains(tokens, body.parent) for body in bodies)
-        source.expect(found, f"`{tokens}` in {function}")
+def _checking_uses(place: InsertionPoint, source: Source, function: str, uses: Sequence[str]) -> InsertionPoint:
+    """The text would not compile without these, which the function's head or body must have.
+
+    A text that is there already needs no such proof, and may itself stand between the tokens.
+    """
+
+    def insert(text: str) -> None:
+        for tokens in uses:
+            found = any(source.contains(tokens, body.parent) for body in function_bodies(source, function))
+            source.expect(found, f"`{tokens}` in {function}")
+        place.insert(text)
+
+    return replace(place, insert=insert)
 
 
 def _statement_around(token: Node) -> Node | None:
