@@ -16,6 +16,7 @@ files:
   - {path: ggml/src/ggml-cuda/ternary/ptx/copy.cuh, template: cuda/ptx/copy.cuh}
   - {path: ggml/src/ggml-cuda/ternary/ptx/mbarrier.cuh, template: cuda/ptx/mbarrier.cuh}
   - {path: ggml/src/ggml-cuda/ternary/ptx/mma.cuh, template: cuda/ptx/mma.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/ptx/mma-f16.cuh, template: cuda/ptx/mma-f16.cuh}
   - {path: ggml/src/ggml-cuda/ternary/ptx/warp.cuh, template: cuda/ptx/warp.cuh}
   - {path: ggml/src/ggml-cuda/ternary/product/pipeline.cuh, template: cuda/product/pipeline.cuh}
   - {path: ggml/src/ggml-cuda/ternary/product/activations.cuh, template: cuda/product/activations.cuh}

@@ -11,6 +11,7 @@ files:
   - {path: tests/test-backend-ops-ternary-attention-cases.h, template: tests/op-attention-cases.h.j2}
   - {path: tests/test-backend-ops-ternary-moe.h, template: tests/op-moe.h}
   - {path: tests/test-backend-ops-ternary-delta-net.h, template: tests/op-delta-net.h}
+  - {path: tests/test-backend-ops-ternary-delta-net-cases.h, template: tests/op-delta-net-cases.h}
   - {path: tests/test-backend-ops-ternary.h, template: tests/op-cases.h.j2}
 edits:
   - file: tests/test-backend-ops.cpp

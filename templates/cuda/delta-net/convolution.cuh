@@ -77,7 +77,7 @@ class convolution {
 
     // The whole warp calls this, with one head of q or k.
     __device__ __forceinline__ float4 normalize(const float4 values) const {
-        return scaled(values, layer.norm_scale * rsqrtf(warp_reduce_sum(dot(values, values)) / HEAD_SIZE + layer.norm_epsilon));
+        return scaled(values, rsqrtf(warp_reduce_sum(dot(values, values)) + layer.norm_epsilon));
     }
 
     // Writes the window after this token to the cache, if that has a slot for it.

@@ -4,17 +4,32 @@
 
 #include "layer.cuh"
 
+#include <algorithm>
+
 namespace ggml_ternary::delta_net {
 
 // In a single launch every CTA reads all of x, one token after the other. For more tokens, a launch for the gates is quicker.
 constexpr int MAX_TOKENS_IN_ONE_LAUNCH = 4;
 
-// The most tokens of a sequence whose q, k and v fit into the shared memory of any GPU.
-constexpr int MAX_STEP_TOKENS = 64;
+// Up to here, a token costs ternary_delta_step less than a chunk costs the two launches that would replace it.
+constexpr int MAX_TOKENS_IN_STEPS = 16;
 
 // Several sequences need two launches, since one of them may start from the row to which another is stored.
 static bool suits_one_launch(const layer_desc & layer) {
     return layer.sequences == 1 && layer.tokens <= MAX_TOKENS_IN_ONE_LAUNCH;
+}
+
+// How many of each sequence's first tokens go in chunks. Those give only the last state, so tokens with snapshots take steps.
+static int tokens_in_chunks(const layer_desc & layer) {
+    const int without_snapshots = layer.tokens - (layer.delta_cache.slots - 1);
+    return without_snapshots > MAX_TOKENS_IN_STEPS ? without_snapshots : 0;
+}
+
+// With PDL, the CTAs of ternary_delta_scan go to the first SMs that have room, and two on one SM take twice as long.
+// If there is an SM for each, they ask for so much shared memory that no second one fits.
+static size_t scan_shared_bytes(const layer_desc & layer, const size_t needed, const int sms, const size_t max_shared_bytes) {
+    const bool has_sm_for_each = layer.sequences * layer.value_heads * CTAS_PER_HEAD <= sms;
+    return has_sm_for_each ? std::max(needed, max_shared_bytes / 2 + 1024) : needed;
 }
 
 } // namespace ggml_ternary::delta_net

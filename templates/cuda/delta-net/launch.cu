@@ -1,11 +1,15 @@
 // The launches of a delta net layer:
 //
-//     one sequence, a few tokens    ternary_delta_step
-//     otherwise                     ternary_delta_gates, ternary_delta_step
+//     one sequence with a few tokens    ternary_delta_step
+//     several sequences, long drafts    ternary_delta_gates, ternary_delta_step
+//     prompts                           ternary_delta_gates, ternary_delta_prepare, ternary_delta_scan,
+//                                       and ternary_delta_step for the last tokens if they need snapshots
 
 #include "gates.cuh"
 #include "heuristics.cuh"
 #include "launch.cuh"
+#include "prepare.cuh"
+#include "scan.cuh"
 #include "step.cuh"
 
 #include <algorithm>
@@ -59,9 +63,13 @@ static void launch(launch_queue & queue, const dim3 grid, const int threads, con
     queue.launch(kernel, grid, threads, shared_bytes, args...);
 }
 
+static dim3 state_grid(const layer_desc & layer) {
+    return dim3(layer.value_heads * CTAS_PER_HEAD, layer.sequences);
+}
+
 template <typename weight_t>
 static void launch_step(launch_queue & queue, const layer_desc & layer, const step_range & range, const size_t weight_bytes = 0) {
-    const dim3 grid(layer.value_heads * CTAS_PER_HEAD, layer.sequences);
+    const dim3 grid = state_grid(layer);
     launch<ternary_delta_step<weight_t>>(queue, grid, STEP_THREADS, range.count * sizeof(step_token) + weight_bytes, layer, range);
     if (int(grid.x * grid.y) <= queue.device().nsm) {
         queue.previous.spare_registers = REGISTERS_OF_SM / 2 - STEP_THREADS * STEP_REGISTERS;
@@ -107,13 +115,37 @@ static void launch_gates(launch_queue & queue, layer_desc & layer) {
     });
 }
 
+static void launch_chunks(launch_queue & queue, const layer_desc & layer, const int tokens) {
+    chunk_buffers buffers = {};
+    buffers.tokens        = tokens;
+    buffers.chunks        = ceil_div(tokens, CHUNK_TOKENS);
+
+    const size_t chunks = size_t(buffers.chunks) * layer.sequences;
+    buffers.keys        = queue.scratch<chunk_keys>(chunks * layer.key_heads);
+    buffers.gates       = queue.scratch<chunk_gates>(chunks * layer.value_heads);
+    buffers.values      = queue.scratch<value_tile>(chunks * layer.value_heads * CTAS_PER_HEAD);
+
+    launch<ternary_delta_prepare>(queue, dim3(chunks, layer.key_heads), PREPARE_THREADS, 0, layer, buffers);
+
+    const size_t shared_bytes = scan_shared_bytes(layer, sizeof(scan_memory), queue.device().nsm, queue.device().smpbo);
+    launch<ternary_delta_scan>(queue, state_grid(layer), SCAN_THREADS, shared_bytes, layer, buffers);
+}
+
 bool launch_layer(launch_queue & queue, layer_desc layer) {
-    if (layer.tokens > MAX_STEP_TOKENS) {
+    const int        chunked = tokens_in_chunks(layer);
+    const step_range steps   = { chunked, layer.tokens - chunked, nullptr };
+    if (steps.count * sizeof(step_token) > queue.device().smpbo) {
         return false;
     }
-    if (!try_one_launch(queue, layer)) {
-        launch_gates(queue, layer);
-        launch_step<void>(queue, layer, { 0, layer.tokens, nullptr });
+    if (try_one_launch(queue, layer)) {
+        return true;
+    }
+    launch_gates(queue, layer);
+    if (chunked > 0) {
+        launch_chunks(queue, layer, chunked);
+    }
+    if (steps.count > 0) {
+        launch_step<void>(queue, layer, steps);
     }
     return true;
 }

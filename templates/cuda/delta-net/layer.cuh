@@ -21,6 +21,7 @@ constexpr int   CONV_TAPS     = 4;
 constexpr int   CONV_HISTORY  = CONV_TAPS - 1;
 constexpr int   CTAS_PER_HEAD = 2; // of the kernels that hold the state
 constexpr int   CTA_ROWS      = HEAD_SIZE / CTAS_PER_HEAD;
+constexpr int   LINE_FLOATS   = 32; // in a line of L2
 
 // One of llama.cpp's two recurrent caches. A sequence starts from any row. Its last state goes to slot 0, and the states
 // of one token earlier, two tokens earlier and so on go to the further slots, from which a rejected draft is rolled back.
@@ -80,8 +81,7 @@ struct layer_desc {
     const float * qkv;        // a row for each token: the q of all key heads, their k, and the v of all value heads
     int           qkv_stride; // in floats
     const float * conv_weights;
-    float         norm_epsilon; // q and k are multiplied by norm_scale / sqrt(their mean square + norm_epsilon)
-    float         norm_scale;
+    float         norm_epsilon; // is added to the sum of the squares of a head of q or k
 
     gate_products products;
     gate_sums     sums;

@@ -42,7 +42,7 @@ constexpr int WEIGHTS_BARRIER = 1;
 constexpr int TOKENS_BARRIER  = 2;
 
 static_assert(LANE_ROWS * ROW_GROUPS * STATE_WARPS == CTA_ROWS, "the warps cover the CTA's rows");
-static_assert(CTA_ROWS * HEAD_SIZE * sizeof(float) == STATE_THREADS * 128, "each thread prefetches one line of the state");
+static_assert(CTA_ROWS * HEAD_SIZE == STATE_THREADS * LINE_FLOATS, "each thread prefetches one line of the state");
 
 // The tokens of each sequence that a launch takes. If they are not the first, it goes on from the slot that holds the token before.
 struct step_range {
@@ -261,7 +261,7 @@ static __device__ __forceinline__ void advance_state(const layer_desc & layer, c
 
     const int     offset = at.head * STATE_SIZE + at.first_row * HEAD_SIZE;
     const float * source = (range.first == 0 ? layer.initial_state(at.sequence) : cache.target(at.sequence, range.count)) + offset;
-    prefetch_l2(source + threadIdx.x * (CTA_ROWS * HEAD_SIZE / STATE_THREADS));
+    prefetch_l2(source + threadIdx.x * LINE_FLOATS);
 
     state_rows state;
     if constexpr (has_products) {

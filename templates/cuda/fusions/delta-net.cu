@@ -110,13 +110,12 @@ class delta_net_layer : public fusion {
                 scale->src[0] != norm || !has_heads(norm->src[0], operand * sizes.key_heads, sizes.key_heads)) {
                 return false;
             }
-            const float epsilon = ggml_get_op_params_f32(norm, 0);
-            const float factor  = ggml_get_op_params_f32(scale, 0);
-            if (operand == 1 && (epsilon != sizes.norm_epsilon || factor != sizes.norm_scale)) {
+            // Together the two nodes must give vectors of length 1.
+            const float epsilon = ggml_get_op_params_f32(norm, 0) * HEAD_SIZE;
+            if (ggml_get_op_params_f32(scale, 0) != 1.0f / sqrtf(HEAD_SIZE) || (operand == 1 && epsilon != sizes.norm_epsilon)) {
                 return false;
             }
             sizes.norm_epsilon = epsilon;
-            sizes.norm_scale   = factor;
         }
         return has_heads(rule->src[2], 2 * sizes.key_heads, sizes.value_heads);
     }

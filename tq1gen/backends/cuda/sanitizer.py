@@ -23,6 +23,7 @@ _RACECHECK_CASES = (
     "m=9004,n=70,k=512,",
     "chain=(shared|one)_expert,n=1,k=768",
     "size=80,heads=9,",
+    "key_heads=1,heads=[29],n=(3|45|130),",
     "size=128,heads=(4|14),kv_heads=2,n=1,cells=(256|1024),used=(47|1000),",
 )
 _SUMMARY = re.compile(r"^=+ (?:ERROR|RACECHECK) SUMMARY: (\d+) (?:error|hazard).*$", re.MULTILINE)
