@@ -46,6 +46,13 @@ def clone(pin, git, tmp_path):
 
 
 @pytest.fixture
+def state(git):
+    """Everything of a checkout that a refusal must leave alone."""
+    commands = [("rev-parse", "HEAD"), ("status", "--porcelain"), ("diff",), ("diff", "--cached")]
+    return lambda path: [git(path, *command) for command in commands]
+
+
+@pytest.fixture
 def small_specs(monkeypatch, tmp_path_factory):
     """Within this process, the series of small_tree.py stands in for the shipped one."""
     series = small_series(tmp_path_factory.mktemp("templates") / "kernel.cuh")

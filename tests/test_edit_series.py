@@ -98,6 +98,11 @@ def test_an_edit_is_already_there_even_if_it_has_split_the_tokens_that_it_uses(m
     assert make(patch, tree={**TREE, **change.files})[0] == []
 
 
+def test_a_python_statement_with_a_comment_is_not_added_twice(make):
+    edit = {"file": "a.py", "site": {"kind": "declaration", "after": "a = 1"}, "text": "import b  # why"}
+    assert make({"edits": [edit]}, tree={"a.py": b"a = 1\nimport b  # why\n"})[0] == []
+
+
 def test_a_file_of_the_tree_is_never_overwritten(make):
     file = {"path": "a.cu", "template": "plain.h"}
     with pytest.raises(InputError, match="a file of its own"):

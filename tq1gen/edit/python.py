@@ -42,7 +42,12 @@ def top_level_places(source: Source, site: DeclarationSite) -> list[InsertionPoi
     spans = [module.span(statement) for statement in module.statements]
 
     def starting_with(tokens: str) -> list[tuple[int, int]]:
-        return [span for span in spans if token_pattern(tokens).match(source.data, *span)]
+        # A statement's span ends before the comment on its last line, which the tokens may include.
+        return [
+            (start, end)
+            for start, end in spans
+            if token_pattern(tokens).match(source.data, start, source.line_end(end))
+        ]
 
     found = starting_with(site.anchor)
     source.expect(len(found), f"declaration `{site.anchor}`")
