@@ -34,7 +34,8 @@ def record(path, scenarios, prefix, on_gpu):
     print(f"loaded vocabulary=64 on_host={14 * on_host} on_device={14 * (not on_host)} routed={int('moe' in model)}")
     for scenario in scenarios.split(","):
         print("start", scenario, flush=True)
-        if is_odd and on_gpu and (FAULT, scenario) == ("crash", "unified"):
+        crashes = FAULT == "crash-of-any-type" or (FAULT == "crash" and "copy" not in model)
+        if is_odd and on_gpu and crashes and scenario == "unified":
             sys.exit("CUDA error: an illegal memory access was encountered")
         exact, error = random.Random(1), random.Random(2)
         spread = noise(model, scenario, on_gpu) ** 0.5

@@ -64,6 +64,7 @@ def test_each_architecture_is_right_in_two_variants_and_the_formats_take_turns(c
         ("nan", "prompt: NMSE inf"),
         ("fallback", "14 matrices stayed on the CPU"),
         ("crash", "illegal memory access"),
+        ("crash-of-any-type", "only 2 of 4 configurations could be judged"),
         ("chaotic", "only 2 of 4 configurations could be judged"),
         ("unloadable", "only 2 of 4 configurations could be judged"),
     ],

@@ -34,6 +34,7 @@ class _Trial:
     obstacle: str = ""  # why there is no reference
     errors: dict[str, float] = field(default_factory=dict)  # by scenario
     q8_0_errors: dict[str, float] = field(default_factory=dict)
+    crashes: dict[str, str] = field(default_factory=dict)  # on the GPU, by scenario
     faults: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # what could not be judged
 
@@ -82,7 +83,7 @@ class _Comparer:
             references = [(trial, cpu) for trial in trials if (cpu := self._reference(trial, folder))]
             for (trial, cpu), gpu in zip(references, self._on_gpu([cpu for _, cpu in references]), strict=True):
                 trial.errors = {scenario: distance(cpu, gpu, scenario) for scenario in gpu.ended}
-                trial.faults = [f"{scenario}: {fault}" for scenario, fault in gpu.faults.items()]
+                trial.crashes = gpu.faults
                 if gpu.facts and (gpu.facts["on_host"] or not gpu.facts["on_device"]):
                     trial.faults.append(f"{gpu.facts['on_host']} matrices stayed on the CPU")
 
@@ -91,7 +92,7 @@ class _Comparer:
             for (trial, original), cpu, gpu in zip(suspects, copies, self._on_gpu(copies), strict=True):
                 # Both devices may round Q8_0's activations alike, so the copy is also held against the original.
                 trial.q8_0_errors = {s: max(distance(cpu, gpu, s), distance(cpu, original, s)) for s in gpu.ended}
-                _judge(trial)
+                _judge(trial, gpu)
 
     def _reference(self, trial: _Trial, folder: Path) -> Recording | None:
         configuration = trial.configuration
@@ -137,13 +138,17 @@ def _usable(reference: Recording) -> list[str]:
 
 
 def _suspicious(trial: _Trial) -> list[str]:
-    return [scenario for scenario, error in trial.errors.items() if error > ROUNDING]
+    return [*trial.crashes, *(scenario for scenario, error in trial.errors.items() if error > ROUNDING)]
 
 
-def _judge(trial: _Trial) -> None:
+def _judge(trial: _Trial, copy_on_gpu: Recording) -> None:
     for scenario in _suspicious(trial):
-        error, yardstick = trial.errors[scenario], trial.q8_0_errors.get(scenario)
-        if yardstick is None:
+        error, yardstick = trial.errors.get(scenario, math.inf), trial.q8_0_errors.get(scenario)
+        if scenario in trial.crashes and scenario in copy_on_gpu.faults:
+            trial.doubts.append(f"{scenario}: its Q8_0 copy fails too: {trial.crashes[scenario].splitlines()[0]}")
+        elif scenario in trial.crashes:
+            trial.faults.append(f"{scenario}: {trial.crashes[scenario]}")
+        elif yardstick is None:
             trial.faults.append(f"{scenario}: NMSE {error:.2g}, and its Q8_0 copy did not run")
         elif error > MAX_RATIO_TO_Q8_0 * yardstick:
             trial.faults.append(f"{scenario}: NMSE {error:.2g}, where its Q8_0 copy has {yardstick:.2g}")

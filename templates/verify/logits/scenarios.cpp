@@ -1,6 +1,7 @@
 #include "logits.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <stdexcept>
 
@@ -151,24 +152,60 @@ std::vector<float> draft(llama_model * model, llama_context_params params) {
     return c.logits;
 }
 
-// Kernels are chosen by the number of cells that attention spans. Another sequence's cells count, but are masked and
-// change no logit, so the reference can leave out a filler that would take a CPU minutes.
-std::vector<float> long_cache(llama_model * model, llama_context_params params, const int filler_cells) {
+// With a unified cache, newer trees hand attention a list of the sequence's own cells, and a filler would count for nothing.
+conversation over_all_cells(llama_model * model, llama_context_params params, const int filler_cells) {
     params.n_seq_max  = 2;
     params.n_ctx      = filler_cells + CELLS;
     params.kv_unified = true;
 
+    setenv("LLAMA_KV_ROWS_DISABLE", "1", true);
     conversation c(model, params);
+    unsetenv("LLAMA_KV_ROWS_DISABLE");
+    return c;
+}
+
+// A tree that skips other sequences' cells in some other way must not pass with a cache that only seems long.
+void require_that_filler_counts(llama_model * model, llama_context_params params) {
+    int64_t widest_mask = 0;
+
+    params.cb_eval_user_data = &widest_mask;
+    params.cb_eval           = [](ggml_tensor * node, bool, void * widest) {
+        if (node->op == GGML_OP_FLASH_ATTN_EXT && node->src[3] && node->src[0]->ne[1] == 1) {
+            *(int64_t *) widest = std::max(*(int64_t *) widest, node->src[3]->ne[0]);
+        }
+        return false;
+    };
+
+    conversation c = over_all_cells(model, params, BATCH);
+    c.read({ { 1, BATCH } });
+    c.read({ { 0, 1 } });
+    if (widest_mask > 0 && widest_mask <= BATCH) {
+        throw std::runtime_error("attention does not span the cells of another sequence, so they cannot make the cache long");
+    }
+}
+
+// Kernels are chosen by the number of cells that attention spans. Another sequence's cells count, but are masked and
+// change no logit, so the reference can leave out a filler that would take a CPU minutes. The sequence's own cells are
+// strewn among the filler's, so that each part of a split cache has a say.
+std::vector<float> long_cache(llama_model * model, const llama_context_params & params, const int filler_cells) {
+    constexpr int ROUNDS = 64;
+
+    conversation c = over_all_cells(model, params, filler_cells);
     if (!c.remembers()) {
         return {};
     }
-    int filled = 0;
-    for (const int cells : { filler_cells / 8, filler_cells }) {
-        for (; filled < cells; filled += std::min(BATCH, cells - filled)) {
-            c.read({ { 1, std::min(BATCH, cells - filled) } });
+    if (filler_cells > 0) {
+        require_that_filler_counts(model, params);
+    }
+    for (int round = 1, filled = 0; round <= ROUNDS; ++round) {
+        while (const int cells = std::min(BATCH, filler_cells * round / ROUNDS - filled)) {
+            c.read({ { 1, cells } });
+            filled += cells;
         }
-        c.observe({ { 0, 9 } });
-        for (int step = 0; step < 12; ++step) {
+        c.read({ { 0, 1 } });
+
+        // Most tokens are looked at in the whole cache, and a few in an eighth of it.
+        for (int steps = round == ROUNDS ? 16 : round == ROUNDS / 8 ? 8 : 0; steps > 0; --steps) {
             c.observe({ { 0, 1 } });
         }
     }
