@@ -116,10 +116,13 @@ static void add_ternary_delta_net_cases(std::vector<std::unique_ptr<test_case>> 
         add(2, 6, n, 1);
         add(1, 2, n, 3).sources = { 2, 1, 2 }; // a swap and a fork
 
+        auto & fresh  = add(1, 1, n, 3);
+        fresh.sources = { 3, 1, 3 };
+        fresh.cleared = true;
+
         auto & joined     = add(1, 1, n, 1);
         joined.one_matrix = true;
         joined.gate_type  = GGML_TYPE_F32;
-        joined.cleared    = true;
 
         auto & draft  = add(1, 2, n, 1);
         draft.slots   = 4;
@@ -144,7 +147,12 @@ static void add_ternary_delta_net_cases(std::vector<std::unique_ptr<test_case>> 
     test_cases.emplace_back(new test_ternary_delta_net_long(ternary, 32768, 1.0f / 256));
     test_cases.emplace_back(new test_ternary_delta_net_long(ternary, 2048, 0.0f));
 
+    add(1, 1, 1, 1).cleared = true;
+
     // What a fused layer must leave alone.
+    auto & outside              = add(1, 1, 1, 1);
+    outside.sources             = { 0 };
+    outside.cleared             = true;
     add(1, 2, 1, 1).states_read = true;
     auto & moving               = add(1, 2, 1, 2);
     moving.moving_cells         = 1;

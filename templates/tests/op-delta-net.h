@@ -51,10 +51,6 @@ struct test_ternary_delta_net : public test_ternary {
         ids                       = ggml_new_tensor_1d(ctx, GGML_TYPE_I32, sequences + moving_cells);
         ggml_tensor * conv_cache  = ggml_new_tensor_2d(ctx, GGML_TYPE_F32, history * channels(), cells() * slots);
         ggml_tensor * delta_cache = ggml_new_tensor_2d(ctx, GGML_TYPE_F32, state_size, cells() * slots);
-        for (ggml_tensor * cache : { conv_cache, delta_cache }) {
-            ggml_tensor * row = ggml_view_1d(ctx, cache, cleared ? cache->ne[0] : 0, sources[0] * cache->nb[1]);
-            ggml_build_forward_expand(gf, ggml_fill_inplace(ctx, row, 0.0f));
-        }
 
         x   = new_activations(ctx, k, n * sequences);
         qkv = ggml_mul_mat(ctx, ggml_new_tensor_2d(ctx_weights, type, k, channels() + (one_matrix ? size : 0)), x);
@@ -151,7 +147,9 @@ struct test_ternary_delta_net : public test_ternary {
     int64_t written() const { return std::min(n, slots); }
 
     ggml_tensor * load(ggml_context * ctx, ggml_tensor * cache) {
-        const size_t  row    = cache->nb[1];
+        const size_t row = cache->nb[1];
+        ggml_build_forward_expand(gf, ggml_fill_inplace(ctx, ggml_view_1d(ctx, cache, cleared ? cache->ne[0] : 0, sources[0] * row), 0.0f));
+
         ggml_tensor * rows   = ggml_get_rows(ctx, ggml_reshape_2d(ctx, cache, cache->ne[0], cache->ne[1]), ids);
         ggml_tensor * moving = ggml_view_2d(ctx, rows, cache->ne[0], moving_cells, row, sequences * row);
         ggml_build_forward_expand(gf,

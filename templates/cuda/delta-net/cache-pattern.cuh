@@ -2,11 +2,11 @@
 
 // How llama.cpp's graph reads and writes a recurrent cache:
 //
-//     cache -> GET_ROWS -+-> the batch's states ...  new states -> CPY into the cache
-//                        +-> CPY of the cells that only move, which is nearly always empty
+//     cache -> FILL of one row -> GET_ROWS -+-> the batch's states ...  new states -> CPY into the cache
+//                                           +-> CPY of the cells that only move
 //
+// The FILL is empty unless a sequence is new, and the second CPY is nearly always empty.
 // With snapshots, the convolution's cache is written by a SET_ROWS instead, whose indices count down: ARANGE -> SCALE -> CPY.
-// The FILL that clears a row for a new sequence comes before all this, and keeps its own launch.
 
 #include "../fusion/subgraph.cuh"
 #include "layer.cuh"
@@ -46,9 +46,12 @@ class cache_pattern {
 
         row_size = rows->ne[0];
         moved    = nodes.reader(gather, GGML_OP_CPY);
-        if (nodes.claim(moved, { 2 })) {
-            nodes.mark_output(moved);
-        }
+        clearing = nodes.reader(rows, GGML_OP_FILL, [&](const ggml_tensor * fill) {
+            const bool is_row = ggml_nelements(fill) == row_size && fill->view_offs % (row_size * sizeof(float)) == 0;
+            return storage_of(fill) == storage() && nodes.precedes(fill, gather) && (is_row || ggml_is_empty(fill));
+        });
+        claim_if_present(nodes, moved, { 2 });
+        claim_if_present(nodes, clearing, { 1 });
         return has_packed_layout(rows, { row_size, rows->ne[1], 1, 1 }) && starts_at(rows, 0) && row_size <= INT_MAX &&
                ggml_is_vector(ids) && ggml_is_contiguous(ids) && without_views(ids)->op == GGML_OP_NONE && ggml_is_contiguous(states) &&
                starts_at(states, 0) && ggml_nelements(states) == row_size * sequences;
@@ -75,19 +78,34 @@ class cache_pattern {
 
     const ggml_tensor * storage() const { return storage_of(gather->src[0]); }
 
-    // False if cells outside the batch move. That lasts for one batch, after which they stand in order.
-    bool describe(state_cache & cache) const {
+    // False if cells outside the batch move, which lasts for one batch. The kernels never write the zeros, so the batch must
+    // be stored over them.
+    bool describe(state_cache & cache, const int sequences) const {
+        const bool clears = clearing && !ggml_is_empty(clearing);
+
         cache             = layout;
         cache.data        = (float *) gather->src[0]->data;
         cache.source_rows = (const int32_t *) gather->src[1]->data;
-        return !moved || ggml_is_empty(moved);
+        cache.zero_row    = clears ? int(clearing->view_offs / (row_size * sizeof(float))) : NO_ROW;
+        return (!moved || ggml_is_empty(moved)) &&
+               (!clears || (cache.zero_row >= cache.first_row && cache.zero_row < cache.first_row + sequences));
     }
 
   private:
     const ggml_tensor * gather   = nullptr;
+    const ggml_tensor * clearing = nullptr;
     const ggml_tensor * moved    = nullptr;
     int64_t             row_size = 0;
     state_cache         layout   = {};
+
+    // A node that cannot be claimed keeps its own launch.
+    static void claim_if_present(subgraph & nodes, const ggml_tensor *& node, const understood known) {
+        if (nodes.claim(node, known)) {
+            nodes.mark_output(node);
+        } else {
+            node = nullptr;
+        }
+    }
 
     bool match_store(subgraph & nodes, const ggml_tensor * store, const understood known, const int64_t slots, const int64_t step,
                      const int64_t sequences) {

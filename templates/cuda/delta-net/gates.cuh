@@ -4,7 +4,7 @@
 //
 //     first CTAs: the gates' products, split-K, in TF32         other CTAs: COPY_CTAS for each sequence
 //     +-- GATE_SLICE columns of x --+                           copy its row of the convolution's cache,
-//     | GATE_TOKENS tokens          |  in shared memory         and its state if another sequence will overwrite that
+//     | GATE_TOKENS tokens          |  in shared memory         and its state if that cannot be read in place
 //     +-----------------------------+
 //     a warp: the beta (mma rows 0-7) and alpha (rows 8-15) of 8 heads, with weights straight from global memory
 //
@@ -110,16 +110,17 @@ static __device__ __forceinline__ void multiply_gate_tile(const layer_desc & lay
 
 static __device__ __forceinline__ void copy_row(const state_cache & cache, const int row, float * copies, const int sequence,
                                                 const int part) {
-    const float4 * from = (const float4 *) cache.row(row);
-    float4 *       to   = (float4 *) (copies + int64_t(sequence) * cache.row_size);
-    const int      end  = cache.row_size / 4;
+    const float4 * from    = (const float4 *) cache.row(row);
+    float4 *       to      = (float4 *) (copies + int64_t(sequence) * cache.row_size);
+    const int      end     = cache.row_size / 4;
+    const bool     is_zero = row == cache.zero_row;
 
     // Both loads are in flight before the first store, which the compiler must assume to overlap them.
     constexpr int STRIDE = COPY_CTAS * GATE_THREADS;
 #pragma unroll 1
     for (int i = part * GATE_THREADS + threadIdx.x; i < end; i += 2 * STRIDE) {
         const int    other = i + STRIDE < end ? i + STRIDE : i;
-        const float4 a = from[i], b = from[other];
+        const float4 a = is_zero ? float4{} : from[i], b = is_zero ? float4{} : from[other];
         to[i]     = a;
         to[other] = b;
     }
@@ -142,7 +143,7 @@ static __global__ void ternary_delta_gates(const pdl_trigger trigger, const TERN
     ggml_cuda_pdl_sync();
 
     copy_row(layer.conv_cache, conv_row, layer.conv_copies, sequence, part);
-    if (layer.delta_cache.is_contested(delta_row, sequence, layer.sequences)) {
+    if (layer.delta_cache.needs_copy(delta_row, sequence, layer.sequences)) {
         copy_row(layer.delta_cache, delta_row, layer.delta_copies, sequence, part);
     }
 #else

@@ -14,9 +14,10 @@ constexpr int MAX_TOKENS_IN_ONE_LAUNCH = 4;
 // Up to here, a token costs ternary_delta_step less than a chunk costs the two launches that would replace it.
 constexpr int MAX_TOKENS_IN_STEPS = 16;
 
-// Several sequences need two launches, since one of them may start from the row to which another is stored.
+// Several sequences need two launches, since one of them may start from the row to which another is stored. So does a new one.
 static bool suits_one_launch(const layer_desc & layer) {
-    return layer.sequences == 1 && layer.tokens <= MAX_TOKENS_IN_ONE_LAUNCH;
+    return layer.sequences == 1 && layer.tokens <= MAX_TOKENS_IN_ONE_LAUNCH && layer.conv_cache.zero_row == NO_ROW &&
+           layer.delta_cache.zero_row == NO_ROW;
 }
 
 // How many of each sequence's first tokens go in chunks. Those give only the last state, so tokens with snapshots take steps.

@@ -23,6 +23,8 @@ constexpr int   CTAS_PER_HEAD = 2; // of the kernels that hold the state
 constexpr int   CTA_ROWS      = HEAD_SIZE / CTAS_PER_HEAD;
 constexpr int   LINE_FLOATS   = 32; // in a line of L2
 
+constexpr int NO_ROW = -1;
+
 // One of llama.cpp's two recurrent caches. A sequence starts from any row. Its last state goes to slot 0, and the states
 // of one token earlier, two tokens earlier and so on go to the further slots, from which a rejected draft is rolled back.
 struct state_cache {
@@ -32,6 +34,7 @@ struct state_cache {
     int             first_row;   // of sequence 0 in slot 0
     int             slot_rows;   // from one slot to the next
     int             slots;       // that this batch writes
+    int             zero_row;    // counts as zeros whatever it holds, for new sequences; or NO_ROW
 
     __device__ __forceinline__ float * row(const int index) const { return data + int64_t(index) * row_size; }
 
@@ -39,8 +42,12 @@ struct state_cache {
         return row(first_row + slot * slot_rows + sequence);
     }
 
-    // Whether another sequence of the batch is stored to the row that this one starts from, as after a fork or a swap of cells.
-    __device__ __forceinline__ bool is_contested(const int source_row, const int sequence, const int sequences) const {
+    // Whether a sequence cannot read its row where it lies: that counts as zeros, or another sequence of the batch is stored to it,
+    // as after a fork or a swap of cells.
+    __device__ __forceinline__ bool needs_copy(const int source_row, const int sequence, const int sequences) const {
+        if (source_row == zero_row || sequences == 1) {
+            return source_row == zero_row;
+        }
         const int offset = source_row - first_row;
         const int writer = offset % slot_rows;
         return offset >= 0 && offset / slot_rows < slots && writer < sequences && writer != sequence;
@@ -93,7 +100,7 @@ struct layer_desc {
 
     // ternary_delta_gates copies rows of the caches here, so that later launches may overwrite the caches in any order.
     float * conv_copies;  // of all sequences; null if that kernel does not run
-    float * delta_copies; // of the sequences whose row is contested
+    float * delta_copies; // of the sequences that need a copy
 
     float * out; // [sequence][token][value head][HEAD_SIZE]
 
@@ -109,8 +116,8 @@ struct layer_desc {
     // Where the sequence's state lies before its first token.
     __device__ __forceinline__ const float * initial_state(const int sequence) const {
         const int row = delta_cache.source_rows[sequence];
-        return sequences > 1 && delta_cache.is_contested(row, sequence, sequences) ? delta_copies + int64_t(sequence) * delta_cache.row_size
-                                                                                   : delta_cache.row(row);
+        return delta_cache.needs_copy(row, sequence, sequences) ? delta_copies + int64_t(sequence) * delta_cache.row_size
+                                                                : delta_cache.row(row);
     }
 
     __device__ __forceinline__ float * output(const int sequence, const int token, const int head) const {

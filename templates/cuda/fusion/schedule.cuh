@@ -24,7 +24,7 @@ static bool must_follow(const ggml_tensor * later, const ggml_tensor * earlier) 
 static bool gather(indexed_graph & graph, const subgraph & nodes) {
     std::vector<ggml_tensor *> before, fused, after;
 
-    const int begin = nodes.begin();
+    const int begin = nodes.first_claimed();
     for (int i = begin, end = nodes.end(); i < end; ++i) {
         ggml_tensor * node    = graph.node(i);
         const auto    follows = [&](const std::vector<ggml_tensor *> & group) {

@@ -90,6 +90,14 @@ int subgraph::begin() const {
     return first;
 }
 
+int subgraph::first_claimed() const {
+    int first = INT_MAX;
+    for (const member & each : members) {
+        first = std::min(first, graph.position(each.node));
+    }
+    return first;
+}
+
 int subgraph::end() const {
     int last = -1;
     for (const member & each : members) {
@@ -128,7 +136,7 @@ bool subgraph::has_aliasing() const {
         const ggml_tensor * written = output.node;
 
         // A write into a cache is the purpose of its node, and the kernel orders it with its own reads of that cache.
-        const bool is_cache_write = written->op == GGML_OP_SET_ROWS || written->op == GGML_OP_CPY;
+        const bool is_cache_write = written->op == GGML_OP_SET_ROWS || written->op == GGML_OP_CPY || written->op == GGML_OP_FILL;
         const auto spoils         = [&](const ggml_tensor * other) {
             return overlap(written, other) && !(is_cache_write && storage_of(other) == storage_of(written));
         };

@@ -87,6 +87,9 @@ class subgraph {
     int begin() const;
     int end() const;
 
+    // The same with idle nodes. A node may be empty in one batch only, and the order of nodes must not depend on that.
+    int first_claimed() const;
+
     bool has(const ggml_tensor * node) const { return find(node) != nullptr; }
 
     // Whether each result that the launch does not write is needed by nothing else.

@@ -45,7 +45,7 @@ class delta_net_layer : public fusion {
         layer.out          = (float *) rule->data;
         layer.delta_copies = layer.out + output_floats(); // the result has room for a state of each sequence
         gates.describe(layer);
-        if (!conv_cache.describe(layer.conv_cache) || !delta_cache.describe(layer.delta_cache)) {
+        if (!conv_cache.describe(layer.conv_cache, layer.sequences) || !delta_cache.describe(layer.delta_cache, layer.sequences)) {
             return false;
         }
 
