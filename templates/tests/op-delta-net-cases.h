@@ -8,7 +8,7 @@
 
 // A long prompt, whose result must also stay close to the delta rule in doubles: with a head that forgets at once, and one that hardly does.
 struct test_ternary_delta_net_long : public test_ternary_delta_net {
-    static constexpr int64_t fixed = 256; // the first columns of x are the same for all tokens
+    const int64_t fixed = k; // the first columns of x are the same for all tokens
 
     // How much the other columns count for the keys. Below 1 the keys are nearly parallel, and at 0 they repeat.
     const float key_spread;
@@ -135,7 +135,7 @@ static void add_ternary_delta_net_cases(std::vector<std::unique_ptr<test_case>> 
         drafts.gate_type  = GGML_TYPE_F16;
     }
     for (int n : { 2, 20 }) {
-        add(1, 2, n, 1).k         = 21 * 256;
+        add(1, 2, n, 1).k *= 21;
         add(1, 2, n, 1).gate_type = GGML_TYPE_Q8_0;
     }
     add(16, 48, 1, 1);

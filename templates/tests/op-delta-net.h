@@ -13,7 +13,7 @@ struct test_ternary_delta_net : public test_ternary {
     const int64_t n; // tokens of each sequence
     const int64_t sequences;
 
-    int64_t   k            = 256;
+    int64_t   k            = row_length(256);
     int64_t   slots        = 1; // more for snapshots
     ggml_type gate_type    = GGML_TYPE_BF16;
     bool      one_matrix   = false; // beta and alpha are views of one product, and qkv is a view too
