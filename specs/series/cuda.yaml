@@ -21,6 +21,7 @@ patches:  # in specs/patches/
   - cuda-fusion
   - cuda-products
   - cuda-moe
+  - cuda-logits
   - cuda-heads
   - cuda-attention
   - cuda-delta-net

@@ -36,9 +36,18 @@ static constexpr __host__ __device__ int ceil_div(const int a, const int b) {
     return (a + b - 1) / b;
 }
 
+// Weights that the next launches read first. A kernel that has issued its own last loads may prefetch them into L2.
+struct next_weights {
+    static constexpr int max_ranges = 3;
+
+    const char * starts[max_ranges];
+    int          bytes_per_sm[max_ranges]; // a multiple of 16; 0 for a range that is not used
+};
+
 // The first parameter of every kernel. Calling it lets the next launch start, if that is allowed.
 struct pdl_trigger {
-    bool next_is_ours;
+    bool         next_is_ours;
+    next_weights next;
 
     __device__ __forceinline__ void operator()() const {
         if (next_is_ours) {
@@ -66,8 +75,8 @@ class launch_queue {
   public:
     // What a launcher may assume of the launch before its own. It affects speed only.
     struct predecessor {
-        bool is_product      = false;
-        int  spare_registers = -1; // if it leaves room on each SM for a CTA of the decode kernel, the registers beyond that
+        bool is_product  = false;
+        bool leaves_room = false; // on each SM, for a CTA of the decode kernel
     };
 
     ggml_backend_cuda_context & ctx;
@@ -107,19 +116,24 @@ class launch_queue {
         return (T *) buffers.back()->get();
     }
 
+    // Tells the launch that is being held back what comes after it.
+    void announce(const next_weights & next) { announced = next; }
+
     void expire_scratch() { scratch_expired = !buffers.empty(); }
 
   private:
     std::function<void(pdl_trigger)>                         pending;
     std::vector<std::unique_ptr<ggml_cuda_pool_alloc<char>>> buffers;
+    next_weights                                             announced       = {};
     bool                                                     scratch_expired = false;
     bool                                                     owes_launch     = false;
 
     void issue_pending(const bool next_is_ours) {
         if (pending) {
-            pending({ next_is_ours });
+            pending({ next_is_ours, announced });
             pending = nullptr;
         }
+        announced = {};
     }
 
     // The pool takes buffers back in reverse order only.

@@ -247,6 +247,51 @@ struct test_ternary_projections : public test_ternary {
     }
 };
 
+// A product, and then one by an output matrix of another type, as llama-quantize leaves it in a ternary model.
+struct test_ternary_logits : public test_ternary {
+    const ggml_type output_type;
+    const int64_t   m;
+    const int64_t   n;
+    const int64_t   k;
+
+    test_ternary_logits(const ternary_type & ternary, ggml_type output_type, int64_t m, int64_t n, int64_t k)
+        : test_ternary(ternary), output_type(output_type), m(m), n(n), k(k) {
+        inputs = TERNARY_EXACT;
+    }
+
+    std::string vars() override { return VARS_TO_STR5(type, output_type, m, n, k); }
+
+    std::string op_desc(ggml_tensor *) override { return "MUL_MAT_CHAIN"; }
+
+    bool run_whole_graph() override { return true; }
+
+    ggml_tensor * build(ggml_context * ctx, ggml_context * ctx_weights) override {
+        ggml_tensor * x = new_activations(ctx, row_length(256), n);
+        x               = ggml_mul_mat(ctx, ggml_new_tensor_2d(ctx_weights, type, x->ne[0], k), x);
+        return ggml_mul_mat(ctx, ggml_new_tensor_2d(ctx_weights, output_type, k, m), x);
+    }
+
+  private:
+    // Quantizing a whole vocabulary would take seconds, so its rows repeat after a prime number of them.
+    bool init_own(ggml_tensor * t) override {
+        if (t->type != output_type) {
+            return false;
+        }
+        constexpr int64_t period = 61;
+
+        std::vector<float> values(period * k);
+        std::generate(values.begin(), values.end(), [&] { return uniform(-1.0f, 1.0f); });
+
+        std::vector<uint8_t> data(ggml_nbytes(t));
+        ggml_quantize_chunk(output_type, values.data(), data.data(), 0, period, k, nullptr);
+        for (int64_t row = period; row < m; row++) {
+            memcpy(&data[row * t->nb[1]], &data[row % period * t->nb[1]], t->nb[1]);
+        }
+        ggml_backend_tensor_set(t, data.data(), 0, data.size());
+        return true;
+    }
+};
+
 enum ternary_chain {
     TERNARY_CHAIN_DIRECT,        // each product reads the one before it
     TERNARY_CHAIN_IN_PLACE,      // each product reads the same address, where the values have changed

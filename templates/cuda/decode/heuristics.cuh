@@ -21,13 +21,6 @@ struct instance_sizes {
     int max_tokens;
 };
 
-// What an SM has to hold at once if a launch is to start while the product before it still runs.
-struct sm_resources {
-    int spare_registers;     // beside two CTAs of this launch; negative if two do not fit
-    int transform_registers; // of a CTA of ternary_transform that comes between the two products; or 0
-    int transform_bytes;
-};
-
 // A small matrix takes a larger batch as several groups of tokens, which become channels. Each has its own SMs and decodes the matrix
 // anew, which is still quicker than the prefill kernel's three launches.
 static void regroup_tokens(product_desc & p, const decode_tiles & spec, const int sms) {
@@ -63,6 +56,10 @@ static bool suits(const product_desc & p, const decode_tiles & spec, const int c
     return is_small && has_few_ids && keeps_x && channels <= sms / p.matrix_count;
 }
 
+static int quantized_tiles_in_flight(const decode_tiles & spec) {
+    return 5 * spec.slots_in_flight / 2;
+}
+
 class planner {
   public:
     launch_layout l = {};
@@ -86,31 +83,39 @@ class planner {
         l.uses_tma        = has_tma_and_pdl && stage_tiles() == 1;
     }
 
-    // The second half, for which the instance of the kernel must be known. False if shared memory is too small.
-    bool lay_out(const launch_queue::predecessor & previous, const sm_resources & resources, const int max_shared_bytes) {
+    // The second half, which needs to know whether the registers of the kernel's instance allow two CTAs on an SM.
+    // False if shared memory is too small.
+    bool lay_out(const launch_queue::predecessor & previous, const bool fits_twice, const int max_shared_bytes) {
         const int fixed_bytes = SUM_STAGES * l.sum_stage_bytes + stage_tiles() * l.steps_per_row * p.tokens * sizes.x_step_bytes;
 
         // Two CTAs of one launch must not land on the same SM, or the launch takes twice as long. So a CTA claims over half of the
         // shared memory, unless it is sure to start while the previous product holds each SM. It then takes the rest.
         const int over_half = max_shared_bytes / 2 + RESERVED_SHARED_BYTES;
-        const int the_rest  = max_shared_bytes - over_half - RESERVED_SHARED_BYTES - resources.transform_bytes;
+        const int the_rest  = max_shared_bytes - over_half - RESERVED_SHARED_BYTES;
 
-        fit_stages(the_rest - fixed_bytes);
-        leaves_room = has_tma_and_pdl && resources.spare_registers >= 0 && l.stages >= ENOUGH_STAGES;
-        if (!leaves_room) {
+        // With ternary_transform between two products that is never sure, since its CTAs delay some of the later product's.
+        // Such a product leaves room only for the small kernels around it.
+        const bool is_transformed = p.transform.is_present();
+
+        fit_stages((is_transformed ? max_shared_bytes * 5 / 8 : the_rest) - fixed_bytes);
+        leaves_room = !is_transformed && has_tma_and_pdl && fits_twice && l.stages >= ENOUGH_STAGES;
+        if (!leaves_room && !(is_transformed && l.stages > ENOUGH_STAGES)) {
             fit_stages(max_shared_bytes - fixed_bytes);
         }
         if (l.stages < 2) {
             return false;
         }
-        const bool overlaps_previous =
-            leaves_room && std::min(previous.spare_registers, resources.spare_registers) >= resources.transform_registers;
+        const bool overlaps_previous = leaves_room && previous.leaves_room;
 
         l.guesses_expert = has_tma_and_pdl && p.ids && previous.is_product;
         l.awaits_ids     = p.ids && !previous.is_product;
 
-        // With many tokens, the loads of activations take half of what may be in flight.
-        l.stages_in_flight = stages_for(sizes.max_tokens <= FEW_TOKENS ? spec.slots_in_flight : spec.slots_in_flight / 2);
+        // Floats for many tokens take half of what may be in flight. Activations that are already quantized take next to nothing.
+        const int tiles_in_flight = is_transformed                   ? quantized_tiles_in_flight(spec)
+                                    : sizes.max_tokens <= FEW_TOKENS ? spec.slots_in_flight
+                                                                     : spec.slots_in_flight / 2;
+
+        l.stages_in_flight = stages_for(tiles_in_flight);
         l.early_stages     = overlaps_previous ? stages_for(spec.early_slots) : l.stages;
         if (p.ids || !p.constant_weights) {
             l.early_stages = l.guesses_expert && p.constant_weights ? 1 : 0;
@@ -198,6 +203,29 @@ class planner {
         return std::clamp((spec_tiles * SPEC_TILE_WEIGHTS + stage_weights / 2) / stage_weights, 1, l.stages);
     }
 };
+
+// What the launch before a transformed product should prefetch: the start of each matrix, which the CTAs read first.
+// Other products start early enough to load that themselves.
+static next_weights first_weights(const product_desc & p, const decode_tiles & spec, const int sms) {
+    const int64_t spec_tile_bytes = ggml_row_size(p.type, 2 * TILE_PAIRS * SPEC_TILE_WEIGHTS);
+    const int64_t bytes           = 2 * spec.slots_in_flight * spec_tile_bytes * sms;
+
+    next_weights next = {};
+    if (!p.transform.is_present() || !p.constant_weights) {
+        return next;
+    }
+    const int64_t rows  = p.gate ? 2 * p.matrices[0].rows : p.matrices[0].rows + p.matrices[1].rows + p.matrices[2].rows;
+    const double  share = std::min(1.0, double(bytes) / (rows * p.row_bytes));
+    for (int i = 0; i < (p.gate ? 2 : p.matrix_count); ++i) {
+        const matrix_desc & matrix = p.matrices[p.gate ? 0 : i];
+
+        next.starts[i] = p.gate && i ? p.gate : matrix.weights;
+        if (uintptr_t(next.starts[i]) % CP_ASYNC_BYTES == 0) {
+            next.bytes_per_sm[i] = int(share * (matrix.rows - 1) * p.row_bytes / sms) / CP_ASYNC_BYTES * CP_ASYNC_BYTES;
+        }
+    }
+    return next;
+}
 
 // Short rows put several tiles into a stage, and each of those needs epilogue threads for every token.
 static int max_tokens_for(const int tokens, const int steps_per_row) {

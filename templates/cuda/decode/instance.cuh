@@ -21,10 +21,8 @@ struct instance {
     static constexpr int       planes          = planes_;
     static constexpr bool      has_split_tiles = has_split_tiles_;
 
-    // Such an instance serves only rotated input, which ternary_transform quantizes. It needs fewer registers.
+    // Such an instance serves only rotated input, which ternary_transform quantizes. Its own quantizer is left out.
     static constexpr bool only_copies_x = planes < planes_for<type>(false);
-
-    static constexpr int threads = cta_shape<max_tokens>::threads;
 
     // With PDL, the next launch loads its first weights while this one runs, if its CTA fits beside this one's. Older GPUs have no
     // PDL, and for later ones than Hopper ptxas needs more registers.
@@ -38,9 +36,6 @@ struct instance {
 
     static constexpr int ctas_per_sm =
         max_tokens <= max_tokens_for_two_ctas && format_traits<type>::is_lean && planes * step_traits<type>::weights <= 256 ? 2 : 1;
-
-    // Bounds for more threads than a launch has keep registers free for a CTA of ternary_transform between the two.
-    static constexpr int bounded_threads = threads + (only_copies_x && ctas_per_sm == 2 ? 2 * WARP_SIZE : 0);
 };
 
 } // namespace ggml_ternary::decode

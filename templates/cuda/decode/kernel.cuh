@@ -22,7 +22,8 @@
 //   activations         | an x_layout for each tile of a stage, step and token               |
 //
 // Weights are constant, so with PDL the producer fills its pipeline while earlier kernels still run. A small launch takes only half
-// of an SM for that reason: HBM then serves the next product during the gaps around this one. ../launch.cuh has the rule for PDL.
+// of an SM for that reason: HBM then serves the next product during the gaps around this one. A product behind ternary_transform
+// starts while that kernel runs instead. ../launch.cuh has the rule for PDL.
 
 #include "consumer.cuh"
 #include "epilogue.cuh"
@@ -69,8 +70,7 @@ static __device__ __forceinline__ int guess_expert(const product_desc & p, const
 #endif // AMPERE_MMA_AVAILABLE
 
 template <ggml_type type, int max_tokens, int planes, bool has_split_tiles>
-__launch_bounds__(instance<type, max_tokens, planes, has_split_tiles>::bounded_threads,
-                  instance<type, max_tokens, planes, has_split_tiles>::ctas_per_sm)
+__launch_bounds__(cta_shape<max_tokens>::threads, instance<type, max_tokens, planes, has_split_tiles>::ctas_per_sm)
 static __global__ void ternary_decode(const pdl_trigger trigger, const TERNARY_GRID_CONSTANT launch_products both,
                                       const TERNARY_GRID_CONSTANT launch_layout l) {
 #ifdef AMPERE_MMA_AVAILABLE
@@ -112,6 +112,7 @@ static __global__ void ternary_decode(const pdl_trigger trigger, const TERNARY_G
 #if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
     } else if (l.uses_tma) {
         produce<type, tma_copier>(p, l, work, weights, guessed_expert);
+        prefetch_next(trigger.next);
 #endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
     } else {
         produce<type, cp_async_copier<type>>(p, l, work, weights, guessed_expert);

@@ -5,62 +5,37 @@
 
 namespace ggml_ternary::decode {
 
-constexpr int SM_REGISTERS = 65536;
-
-// What a CTA of the code that the driver has loaded takes of an SM.
-struct cta_footprint {
-    int registers_per_thread;
-    int static_bytes;
-};
-
+// Sets the kernel up, and tells whether the registers of the code that the driver has loaded allow two CTAs on an SM.
 template <auto kernel>
-static cta_footprint footprint_of(const int device) {
+static bool fits_twice(const int device, const int threads) {
     static std::once_flag asked[GGML_CUDA_MAX_DEVICES];
-    static cta_footprint  footprints[GGML_CUDA_MAX_DEVICES];
+    static int            ctas[GGML_CUDA_MAX_DEVICES];
     std::call_once(asked[device], [&] {
         allow_max_shared_memory<kernel>(device);
-
-        cudaFuncAttributes attributes;
-        CUDA_CHECK(cudaFuncGetAttributes(&attributes, kernel));
-        footprints[device] = { GGML_PAD(attributes.numRegs, 8), int(attributes.sharedSizeBytes) };
+        CUDA_CHECK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&ctas[device], kernel, threads, 0));
     });
-    return footprints[device];
+    return ctas[device] >= 2;
 }
 
-// The launch of ternary_transform for a product.
-struct transform_launch {
-    void (*kernel)(pdl_trigger, product_desc, int, char *) = nullptr;
-
-    dim3 grid;
-    int  threads      = 0;
-    int  registers    = 0; // of a CTA
-    int  shared_bytes = 0;
-
-    template <ggml_type type, int planes, int vectors>
-    static transform_launch of(const product_desc & p, const int row_length, const int device) {
-        const int           cta_values = std::max(p.transform.hadamard_size, TRANSFORM_SPAN);
-        const cta_footprint footprint  = footprint_of<ternary_transform<type, planes, vectors>>(device);
-
-        transform_launch launch;
-        launch.kernel       = ternary_transform<type, planes, vectors>;
-        launch.grid         = dim3(row_length / cta_values + (p.transform.normalized ? 1 : 0), p.tokens);
-        launch.threads      = cta_values / (4 * vectors);
-        launch.registers    = launch.threads * footprint.registers_per_thread;
-        launch.shared_bytes = footprint.static_bytes + RESERVED_SHARED_BYTES;
-        return launch;
-    }
-
-    template <ggml_type type, int planes>
-    static transform_launch of(const product_desc & p, const int row_length, const int device) {
-        constexpr int step_vectors = step_traits<type>::weights / TRANSFORM_VECTOR;
-        if constexpr (planes == planes_for<type>(true)) {
-            if (p.transform.hadamard_size > TRANSFORM_MAX_WARPS * step_vectors * TRANSFORM_VECTOR) {
-                return of<type, planes, TRANSFORM_MAX_VECTORS>(p, row_length, device);
-            }
+// Returns the quantized activations.
+template <ggml_type type, int planes, int vectors = step_traits<type>::weights / TRANSFORM_VECTOR>
+static const char * launch_transform(launch_queue & queue, const product_desc & p) {
+    if constexpr (planes == planes_for<type>(true) && vectors < TRANSFORM_MAX_VECTORS) {
+        if (p.transform.hadamard_size > TRANSFORM_MAX_WARPS * vectors * TRANSFORM_VECTOR) {
+            return launch_transform<type, planes, TRANSFORM_MAX_VECTORS>(queue, p);
         }
-        return p.transform.is_present() ? of<type, planes, step_vectors>(p, row_length, device) : transform_launch{};
     }
-};
+    constexpr auto kernel = ternary_transform<type, planes, vectors>;
+
+    const int  row_length = p.blocks * format_traits<type>::weights;
+    const int  cta_values = std::max(p.transform.hadamard_size, TRANSFORM_SPAN);
+    const dim3 grid(row_length / cta_values, p.tokens, p.transform.normalized ? 2 : 1);
+
+    char * quantized_x = queue.scratch<char>(row_length / step_traits<type>::weights * p.tokens * x_layout<type, planes>::bytes);
+    allow_max_shared_memory<kernel>(queue.ctx.device);
+    queue.launch(kernel, grid, cta_values / (4 * vectors), 0, p, row_length, quantized_x);
+    return quantized_x;
+}
 
 template <ggml_type type, int max_tokens, int planes>
 static bool launch(launch_queue & queue, product_desc & p, const product_desc * shared_expert, const decode_tiles & spec,
@@ -71,8 +46,7 @@ static bool launch(launch_queue & queue, product_desc & p, const product_desc * 
     constexpr auto whole_kernel     = ternary_decode<type, max_tokens, planes, false>;
     constexpr auto splitting_kernel = ternary_decode<type, max_tokens, planes, true>;
 
-    const int device     = queue.ctx.device;
-    const int row_length = p.blocks * format_traits<type>::weights;
+    const int device = queue.ctx.device;
 
     instance_sizes sizes;
     sizes.step_weights     = step::weights;
@@ -83,22 +57,15 @@ static bool launch(launch_queue & queue, product_desc & p, const product_desc * 
 
     planner plan(p, shared_expert, spec, sizes, queue.device().nsm);
 
-    const transform_launch transform = transform_launch::of<type, planes>(p, row_length, device);
-    const cta_footprint    footprint = plan.l.split_tiles ? footprint_of<splitting_kernel>(device) : footprint_of<whole_kernel>(device);
-
-    sm_resources resources;
-    resources.spare_registers     = SM_REGISTERS - 2 * threads * footprint.registers_per_thread;
-    resources.transform_registers = transform.registers;
-    resources.transform_bytes     = transform.shared_bytes;
-    if (!plan.lay_out(queue.previous, resources, queue.device().smpbo)) {
+    const bool is_twice = plan.l.split_tiles ? fits_twice<splitting_kernel>(device, threads) : fits_twice<whole_kernel>(device, threads);
+    if (!plan.lay_out(queue.previous, is_twice, queue.device().smpbo)) {
         return false;
     }
     plan.l.columns = columns;
 
-    if (transform.kernel) {
-        char * quantized_x = queue.scratch<char>(plan.l.steps_per_row * p.tokens * sizes.x_step_bytes);
-        queue.launch(transform.kernel, transform.grid, transform.threads, 0, p, row_length, quantized_x);
-        plan.l.quantized_x = quantized_x;
+    queue.announce(first_weights(p, spec, queue.device().nsm));
+    if (p.transform.is_present()) {
+        plan.l.quantized_x = launch_transform<type, planes>(queue, p);
     }
 
     launch_products both;
@@ -108,8 +75,8 @@ static bool launch(launch_queue & queue, product_desc & p, const product_desc * 
     both.products[1].number_tiles(TILE_PAIRS);
 
     queue.launch(plan.l.split_tiles ? splitting_kernel : whole_kernel, plan.ctas, threads, plan.shared_bytes, both, plan.l);
-    queue.previous.is_product      = true;
-    queue.previous.spare_registers = plan.leaves_room ? resources.spare_registers : -1;
+    queue.previous.is_product  = true;
+    queue.previous.leaves_room = plan.leaves_room;
     return true;
 }
 

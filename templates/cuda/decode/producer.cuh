@@ -169,6 +169,18 @@ static __device__ __forceinline__ void produce(const product_desc & p, const lau
     cp_async_wait_all();
 }
 
+#if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+// Keeps HBM busy from this CTA's last copy until the next product can issue its own.
+static __device__ __forceinline__ void prefetch_next(const next_weights & next) {
+#pragma unroll
+    for (int i = 0; i < next_weights::max_ranges; ++i) {
+        if (next.bytes_per_sm[i] > 0 && elect_one()) {
+            tma_prefetch_l2(next.starts[i] + blockIdx.x * next.bytes_per_sm[i], next.bytes_per_sm[i]);
+        }
+    }
+}
+#endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+
 #endif // AMPERE_MMA_AVAILABLE
 
 } // namespace ggml_ternary::decode

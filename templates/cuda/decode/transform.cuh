@@ -2,12 +2,12 @@
 
 // Transforms and quantizes a few tokens once, for all CTAs of the decode kernel. Only its latency matters.
 //
-//               a CTA: one block of the Hadamard transform, or 512 values without one      if others read the norm's result
-//             +--------+--------+- - -+--------+   +--------+- - -+--------+   - - -       +----------------------------+
-//   a token   | warp 0 | warp 1 |     | warp 7 |   | warp 0 |     | warp 7 |               | a CTA that writes that row |
-//             +--------+--------+- - -+--------+   +--------+- - -+--------+   - - -       +----------------------------+
+//               a CTA: one block of the Hadamard transform, or 512 values without one
+//             +--------+--------+- - -+--------+   +--------+- - -+--------+
+//   a token   | warp 0 | warp 1 |     | warp 7 |   | warp 0 |     | warp 7 |   - - -
+//             +--------+--------+- - -+--------+   +--------+- - -+--------+
 //
-// A warp has `vectors` times 128 values. Shared memory holds a copy of the CTA's values, for the butterflies between warps.
+// If other nodes read the norm's result, a second layer of CTAs writes that. A warp has `vectors` times 128 values. Shared memory holds a copy of the CTA's values, for the butterflies between warps.
 
 #include "../product/transform.cuh"
 #include "quantize.cuh"
@@ -21,9 +21,55 @@ constexpr int TRANSFORM_MAX_VECTORS = MAX_HADAMARD_SIZE / (TRANSFORM_MAX_WARPS *
 
 static_assert(TRANSFORM_MAX_VECTORS * TRANSFORM_VECTOR <= TRANSFORM_SPAN, "the smallest CTA must have a whole warp");
 
-// Six CTAs to an SM means 40 registers, with which one fits between two CTAs of the decode kernel.
+// Writes the warp's vectors of the norm's result, for the other nodes that read it. That takes the squares of the whole row.
+template <int vectors>
+static __device__ __forceinline__ void write_normalized(const product_desc & p, const int row_length, const int token,
+                                                        const int first_vector, float * warp_squares) {
+    constexpr int in_flight = 5;
+
+    const float * x     = p.x + token * p.token_stride;
+    const int     warps = blockDim.x / WARP_SIZE;
+    const int     warp  = threadIdx.x / WARP_SIZE;
+    const int     lane  = threadIdx.x % WARP_SIZE;
+
+    float4 values[vectors];
+#pragma unroll
+    for (int i = 0; i < vectors; ++i) {
+        values[i] = load_vector(p.norm_weights, first_vector + i);
+    }
+    ggml_cuda_pdl_sync();
+#pragma unroll
+    for (int i = 0; i < vectors; ++i) {
+        values[i] = values[i] * load_vector(x, first_vector + i);
+    }
+
+    float squares = 0.0f;
+#pragma unroll 1
+    for (int first = warp; first < row_length / TRANSFORM_VECTOR; first += in_flight * warps) {
+        float4 row[in_flight];
+#pragma unroll
+        for (int i = 0; i < in_flight; ++i) {
+            row[i] = first + i * warps < row_length / TRANSFORM_VECTOR ? load_vector(x, first + i * warps) : float4{};
+        }
+#pragma unroll
+        for (const float4 & vector : row) {
+            squares += sum_of_squares(vector);
+        }
+    }
+    warp_squares[warp] = warp_reduce_sum(squares);
+    __syncthreads();
+
+    squares = warp_reduce_sum<TRANSFORM_MAX_WARPS>(lane % TRANSFORM_MAX_WARPS < warps ? warp_squares[lane % TRANSFORM_MAX_WARPS] : 0.0f);
+
+    const float factor = rsqrtf(squares / row_length + p.norm_eps);
+#pragma unroll
+    for (int i = 0; i < vectors; ++i) {
+        ((float4 *) (p.transform.normalized + token * row_length))[(first_vector + i) * WARP_SIZE + lane] = values[i] * factor;
+    }
+}
+
 template <ggml_type type, int planes, int vectors>
-__launch_bounds__(TRANSFORM_MAX_WARPS * WARP_SIZE, vectors == 1 ? 6 : 1)
+__launch_bounds__(TRANSFORM_MAX_WARPS * WARP_SIZE)
 static __global__ void ternary_transform(const pdl_trigger trigger, const TERNARY_GRID_CONSTANT product_desc p, const int row_length,
                                          char * quantized_x) {
 #ifdef AMPERE_MMA_AVAILABLE
@@ -39,18 +85,8 @@ static __global__ void ternary_transform(const pdl_trigger trigger, const TERNAR
     const int token        = blockIdx.y;
     const int first_vector = (blockIdx.x * blockDim.x + threadIdx.x) / WARP_SIZE * vectors;
 
-    if (first_vector * TRANSFORM_VECTOR >= row_length) {
-        ggml_cuda_pdl_sync();
-
-        float squares = 0.0f;
-#pragma unroll 4
-        for (int i = threadIdx.x; i < row_length / 4; i += blockDim.x) {
-            squares += sum_of_squares(((const float4 *) (p.x + token * p.token_stride))[i]);
-        }
-        exchange[threadIdx.x / WARP_SIZE].x = warp_reduce_sum(squares);
-        __syncthreads();
-        squares = warp_reduce_sum(threadIdx.x % WARP_SIZE < blockDim.x / WARP_SIZE ? exchange[threadIdx.x % WARP_SIZE].x : 0.0f);
-        store_normalized(p, token, row_length, rsqrtf(squares / row_length + p.norm_eps));
+    if (blockIdx.z > 0) {
+        write_normalized<vectors>(p, row_length, token, first_vector, (float *) exchange);
         return;
     }
 

@@ -34,15 +34,10 @@ template <int count>
 class transformed_vectors {
     const product_desc &    p;
     const input_transform & t;
-    const int               first;
 
     float4 factors[count]; // the norm's weights, the signs, and the Hadamard transform's own scale
-
-    // Where the vector comes from, if heads are permuted.
-    __device__ __forceinline__ int source(const int i) const {
-        const int vector = first + i;
-        return t.heads_per_group > 1 ? vector % t.heads_per_group * t.head_groups + vector / t.heads_per_group : vector;
-    }
+    int    sources[count]; // the vector of x that each comes from
+    int    gate_offsets[count];
 
     // a + b or a - b, as a butterfly's first or second result.
     static __device__ __forceinline__ float4 butterfly(const float4 a, const float4 b, const float sign) {
@@ -58,10 +53,15 @@ class transformed_vectors {
     float4 values[count];
 
     // Reads only constants, so it can come before the wait for the previous kernel.
-    __device__ __forceinline__ transformed_vectors(const product_desc & p, const int first) : p(p), t(p.transform), first(first) {
+    __device__ __forceinline__ transformed_vectors(const product_desc & p, const int first) : p(p), t(p.transform) {
         const float scale = t.hadamard_size ? rsqrtf(t.hadamard_size) : 1.0f;
 #pragma unroll
         for (int i = 0; i < count; ++i) {
+            const int vector = first + i;
+
+            sources[i] = t.heads_per_group > 1 ? vector % t.heads_per_group * t.head_groups + vector / t.heads_per_group : vector;
+            gate_offsets[i] =
+                t.gate ? sources[i] / t.gate_head_vectors * t.gate_head_stride + sources[i] % t.gate_head_vectors * TRANSFORM_VECTOR : 0;
             factors[i] = { scale, scale, scale, scale };
             if (t.signs) {
                 factors[i] = factors[i] * load_vector(t.signs, first + i);
@@ -77,11 +77,9 @@ class transformed_vectors {
         float4 gates[count];
 #pragma unroll
         for (int i = 0; i < count; ++i) {
-            const int vector = source(i);
-            values[i]        = load_vector(p.x + token * p.token_stride, vector);
+            values[i] = load_vector(p.x + token * p.token_stride, sources[i]);
             if (t.gate) {
-                const float * head = t.gate + token * t.gate_token_stride + vector / t.gate_head_vectors * t.gate_head_stride;
-                gates[i]           = load_vector(head, vector % t.gate_head_vectors);
+                gates[i] = load_vector(t.gate + token * t.gate_token_stride + gate_offsets[i], 0);
             }
         }
 

@@ -52,6 +52,11 @@ static __device__ __forceinline__ void tma_copy(const uint32_t dst, const void *
                  : "memory");
 }
 
+// Needs Hopper or later, and multiples of 16 for both arguments.
+static __device__ __forceinline__ void tma_prefetch_l2(const void * data, const int bytes) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(data), "r"(bytes));
+}
+
 static __device__ __forceinline__ void prefetch_l2(const void * data) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
 }
