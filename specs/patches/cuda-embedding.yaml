@@ -1,8 +1,9 @@
 # A draft model may borrow the embedding. In a tree without `dev_other`, it aborts if that is on a device that it does not use.
-when: >-
-  tree_has("src/llama-context.cpp", "dev_other")
-  and tree_has("src/llama-model-loader.h", "weights_map") and tree_has("src/llama-model-loader.h", "get_tensor_meta")
+when: tree_has("src/llama-context.cpp", "dev_other")
 optional: true
+requires:
+  - {file: src/llama-model-loader.h, contains: weights_map, otherwise: The patch looks for ternary tensors there.}
+  - {file: src/llama-model-loader.h, contains: get_tensor_meta, otherwise: The patch finds the embedding with it.}
 message: |
   llama: put the embedding of {{ type_names }} models on the GPU
 

@@ -1,8 +1,9 @@
-# The shortlist is exact only for a top-k sampler that selects with std::partial_sort.
-when: >-
-  tree_has("common/sampling.cpp", "llama_vocab_get_suppress_tokens")
-  and tree_has("src/llama-sampler.cpp", "if (npartial <= 128) { std::partial_sort(cur_p->data, cur_p->data + npartial,")
+when: tree_has("common/sampling.cpp", "llama_vocab_get_suppress_tokens")
 optional: true
+requires:
+  - file: src/llama-sampler.cpp
+    contains: "if (npartial <= 128) { std::partial_sort(cur_p->data, cur_p->data + npartial,"
+    otherwise: The shortlist is exact only for a top-k sampler that selects so.
 message: |
   common: sample from a shortlist instead of the whole vocabulary
 

@@ -297,6 +297,7 @@ enum ternary_chain {
     TERNARY_CHAIN_IN_PLACE,      // each product reads the same address, where the values have changed
     TERNARY_CHAIN_LAYER,         // norm, three products of one input, then gate, up, down and a residual
     TERNARY_CHAIN_BITNET,        // scaled gate and up, a norm, then a scaled down and a residual
+    TERNARY_CHAIN_RELU_SQUARED,  // the same with the activation of BitNet b1.58 2B4T
     TERNARY_CHAIN_EXPERTS,       // gate, up and down of experts whose ids the node before them writes
     TERNARY_CHAIN_SHARED_EXPERT, // the same with a shared expert
     TERNARY_CHAIN_ONE_EXPERT,    // up and down of a single large expert, whose last round of tiles is short on an H100
@@ -304,7 +305,7 @@ enum ternary_chain {
 };
 
 static std::string var_to_str(ternary_chain chain) {
-    static const char * names[] = { "direct", "in_place", "layer", "bitnet", "experts", "shared_expert", "one_expert", "fresh_weights" };
+    static const char * names[] = { "direct", "in_place", "layer", "bitnet", "relu_squared", "experts", "shared_expert", "one_expert", "fresh_weights" };
     return names[chain];
 }
 
@@ -352,11 +353,13 @@ struct test_ternary_chain : public test_ternary {
                 ggml_tensor * up   = project(norm, 3 * k);
                 return ggml_add(ctx, project(ggml_swiglu_split(ctx, gate, up), k), x);
             }
-            case TERNARY_CHAIN_BITNET: {
+            case TERNARY_CHAIN_BITNET:
+            case TERNARY_CHAIN_RELU_SQUARED: {
                 ggml_tensor * norm = weighted_norm(ctx, ctx_weights, x);
                 ggml_tensor * gate = with_scale(ctx, ctx_weights, project(norm, 3 * k));
                 ggml_tensor * up   = with_scale(ctx, ctx_weights, project(norm, 3 * k));
-                ggml_tensor * down = project(weighted_norm(ctx, ctx_weights, ggml_swiglu_split(ctx, gate, up)), k);
+                ggml_tensor * glu  = chain == TERNARY_CHAIN_BITNET ? ggml_swiglu_split(ctx, gate, up) : ggml_mul(ctx, ggml_sqr(ctx, ggml_relu(ctx, gate)), up);
+                ggml_tensor * down = project(weighted_norm(ctx, ctx_weights, glu), k);
                 return ggml_add(ctx, with_scale(ctx, ctx_weights, down), x);
             }
             case TERNARY_CHAIN_EXPERTS:

@@ -123,6 +123,10 @@ int main() {
         m.expand(m.project(input));
     });
     show("rotated", [](model & m) { m.rotated_product(); });
+    show("ReLU squared", [](model & m) {
+        ggml_tensor * gate = ggml_sqr(m.ctx, ggml_relu(m.ctx, m.project(m.x)));
+        m.expand(ggml_mul(m.ctx, gate, m.project(m.x)));
+    });
     show("attention", [](model & m) { m.attention(); });
     show("new parameter of ROPE", [](model & m) { m.attention().first->op_params[0] = 1; });
     show("new parameter of attention", [](model & m) { m.attention().second->op_params[9] = 1; });

@@ -23,6 +23,7 @@ EXPECTED = {
     "weights are trained": "RMS_NORM | MUL | MUL_MAT MUL_MAT | NEG | ABS",
     "input changes in place": "NEG | MUL_MAT | SCALE | MUL_MAT",
     "rotated": "RMS_NORM MUL MUL MUL_MAT MUL_MAT | NEG",
+    "ReLU squared": "MUL_MAT RELU SQR MUL_MAT MUL",
     "attention": f"{QKV} | ROPE ROPE SET_ROWS SET_ROWS FLASH_ATTN_EXT",
     "new parameter of ROPE": f"{QKV} | ROPE | ROPE SET_ROWS SET_ROWS | FLASH_ATTN_EXT",
     "new parameter of attention": f"{QKV} | ROPE ROPE SET_ROWS SET_ROWS | FLASH_ATTN_EXT",

@@ -20,7 +20,7 @@ bool describe(product_desc & p, const ggml_tensor * weights, const ggml_tensor *
 bool add_matrix(product_desc & p, const ggml_tensor * weights, const ggml_tensor * scale, const ggml_tensor * bias,
                 const ggml_tensor * dst);
 
-// For a product of one matrix.
+// For a product of one matrix. `glu` is a GLU node, or the MUL of the up product by the gate's ReLU squared.
 bool add_gate(product_desc & p, const ggml_tensor * gate, const ggml_tensor * scale, const ggml_tensor * bias, const ggml_tensor * glu);
 
 bool is_fusable_glu(const ggml_tensor * glu);

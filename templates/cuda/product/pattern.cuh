@@ -3,7 +3,7 @@
 // The nodes that one launch of a product takes:
 //
 //   the input's transform    up to three products of that input    of two of them
-//   see input-pattern.cuh -> MUL_MAT [MUL scale] [ADD bias]      -> [GLU]
+//   see input-pattern.cuh -> MUL_MAT [MUL scale] [ADD bias]      -> [GLU, or ReLU squared and MUL]
 //                            or MUL_MAT_ID
 
 #include "input-pattern.cuh"
@@ -94,18 +94,40 @@ class product_pattern {
         return true;
     }
 
+    // Each of these returns the node that combines the gate with the up product, or null.
+
+    static const ggml_tensor * claim_glu(subgraph & nodes, const ggml_tensor * gate, const ggml_tensor * up) {
+        const ggml_tensor * node = nodes.reader(gate, GGML_OP_GLU);
+
+        // The parameters are the variant, alpha and the limit. One that swaps the operands is not understood.
+        return node && node->src[0] == gate && node->src[1] == up && is_fusable_glu(node) && nodes.claim(node, { 2, params(0, 2, 3) })
+                   ? node
+                   : nullptr;
+    }
+
+    static const ggml_tensor * claim_relu_squared(subgraph & nodes, const ggml_tensor * gate, const ggml_tensor * up) {
+        const ggml_tensor * relu   = nodes.reader(gate, GGML_OP_UNARY);
+        const ggml_tensor * square = nodes.reader(relu, GGML_OP_SQR);
+        const ggml_tensor * node   = nodes.reader(square, GGML_OP_MUL);
+
+        const bool matches = node && ggml_get_unary_op(relu) == GGML_UNARY_OP_RELU && relu->src[0] == gate && square->src[0] == relu &&
+                             other_operand(node, square) == up && ggml_are_same_shape(square, up) && nodes.has_one_reader(relu) &&
+                             nodes.has_one_reader(square) && nodes.claim(relu, { 1, params(0) }) && nodes.claim(square, { 1 }) &&
+                             nodes.claim(node, { 2 });
+        return matches ? node : nullptr;
+    }
+
     void match_glu(subgraph & nodes) {
-        const ggml_tensor * node = count == 2 ? nodes.reader(products[0].result, GGML_OP_GLU) : nullptr;
-        if (!node || other_operand(node, products[0].result) != products[1].result || !nodes.has_one_reader(products[0].result) ||
-            !nodes.has_one_reader(products[1].result) || !is_fusable_glu(node)) {
+        if (count != 2 || !nodes.has_one_reader(products[0].result) || !nodes.has_one_reader(products[1].result)) {
             return;
         }
-        // The parameters are the variant, alpha and the limit. One that swaps the operands is not understood.
-        if (nodes.claim(node, { 2, params(0, 2, 3) })) {
-            glu = node;
-            nodes.mark_output(glu);
-            if (glu->src[0] == products[0].result) {
-                std::swap(products[0], products[1]);
+        for (const int gate : { 0, 1 }) {
+            for (const auto claim : { claim_glu, claim_relu_squared }) {
+                if (nodes.attempt([&] { return (glu = claim(nodes, products[gate].result, products[1 - gate].result)) != nullptr; })) {
+                    nodes.mark_output(glu);
+                    std::swap(products[gate], products[1]);
+                    return;
+                }
             }
         }
     }

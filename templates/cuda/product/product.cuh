@@ -22,17 +22,18 @@ struct matrix_desc {
     int           first_part;  // INT_MAX if the matrix is absent
 };
 
-// Each GLU that ggml fuses is a gate times a sigmoid, so one formula without branches serves them all.
+// Each GLU that ggml fuses is a gate times a sigmoid, so one formula serves them all. BitNet has ReLU squared instead.
 struct glu_formula {
     float limit;
     float up_offset;
     float linear;
     float cubic;
+    bool  is_relu_squared;
 
     __device__ float operator()(float gate, float up) const {
         gate = fminf(gate, limit);
         up   = fmaxf(fminf(up, limit), -limit) + up_offset;
-        return up * gate / (1.0f + expf(-gate * (linear + cubic * gate * gate)));
+        return up * gate * (is_relu_squared ? fmaxf(gate, 0.0f) : 1.0f / (1.0f + expf(-gate * (linear + cubic * gate * gate))));
     }
 };
 
