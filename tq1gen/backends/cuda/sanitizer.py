@@ -11,7 +11,7 @@ from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
 # racecheck is hundreds of times slower than a plain run. These small cases still reach each kernel, rows of several
-# panels, reused slots, ragged, halved and staged tiles, staged residuals, split sums and each fusion.
+# stages, reused stages, ragged, split and staged tiles, staged residuals, split sums and each fusion.
 _RACECHECK_CASES = (
     "m=272,n=(1|7),k=(4352|12288),",
     "m=(20000|19997),n=[0-9],k=(256|4352),",
@@ -22,6 +22,8 @@ _RACECHECK_CASES = (
     "m=1000,n=200,k=512,",
     "m=9004,n=70,k=512,",
     "chain=(shared|one)_expert,n=1,k=768",
+    "source=(grouped|shared_norm),hadamard=512,m=144,n=(1|3|70),",
+    "n_mats=6,n_used=2,n=3,k=2304,",
     "size=80,heads=9,",
     "key_heads=1,heads=[29],n=(3|45|130),",
     "size=128,heads=(4|14),kv_heads=2,n=1,cells=(256|1024),used=(47|1000),",
