@@ -71,9 +71,6 @@ template <typename weight_t>
 static void launch_step(launch_queue & queue, const layer_desc & layer, const step_range & range, const size_t weight_bytes = 0) {
     const dim3 grid = state_grid(layer);
     launch<ternary_delta_step<weight_t>>(queue, grid, STEP_THREADS, range.count * sizeof(step_token) + weight_bytes, layer, range);
-    if (int(grid.x * grid.y) <= queue.device().nsm) {
-        queue.previous.spare_registers = REGISTERS_OF_SM / 2 - STEP_THREADS * STEP_REGISTERS;
-    }
 }
 
 static bool try_one_launch(launch_queue & queue, const layer_desc & layer) {
