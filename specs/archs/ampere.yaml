@@ -1,7 +1,7 @@
 # GeForce 30, A10, A40 and Jetson Orin.
 name: ampere
 provenance: carried over, `mmq` from llama.cpp's rows for Q2_0 and the rest from an H100 that ran the `80-virtual` code; never run on such a GPU
-compute_capability: {min: 860, max: 870}
+compute_capability: {min: 860, max: 880}
 mmq:
   tiles:
     - {tokens: [8, 16, 32, 64, 128], rows: 128, threads: 256, occupancy: 1, stream_k: true, fallback: true}

@@ -73,6 +73,15 @@ def test_each_nvidia_gpu_has_one_shipped_family(capability):
     assert bool(family.decode) == (capability >= 800)
 
 
+@pytest.mark.parametrize(
+    ("capability", "name"), [(880, "ampere"), (1070, "blackwell_gb100"), (1220, "blackwell"), (2000, "blackwell")]
+)
+def test_a_later_gpu_gets_the_fast_path_of_the_family_before_it(capability, name):
+    (family,) = families_of(select(), capability)
+    assert family.name == name
+    assert family.decode and family.prefill
+
+
 def test_each_table_for_amd_has_a_shipped_spec(pin):
     tables = set(re.findall(r"get_config_(gcn|[cr]dna\w*)", (pin / SOURCES / "mmq.cuh").read_text()))
     assert {arch.mmq.table.replace("-", "_") for arch in default_archs() if arch.mmq.table} == tables

@@ -106,7 +106,7 @@ def test_the_start_is_what_applies_to_the_gpu():
 
 
 def test_a_gpu_without_a_family_gets_a_new_one_from_the_newest_before_it():
-    family = starting_family(1400, default_archs())
+    family = starting_family(1400, [load_arch("hopper")])
     assert (family.name, family.compute_capability.max, family.decode) == (
         "sm_140",
         1400,
