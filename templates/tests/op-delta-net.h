@@ -18,7 +18,7 @@ struct test_ternary_delta_net : public test_ternary {
     ggml_type gate_type    = GGML_TYPE_BF16;
     bool      one_matrix   = false; // beta and alpha are views of one product, and qkv is a view too
     bool      cleared      = false; // the first sequence's row is filled with zeros, as for a new sequence
-    bool      states_read  = false; // a later node reads the new states in the delta rule's result
+    bool      states_read  = false; // the delta rule's result is an output of the graph, with its new states
     int64_t   moving_cells = 0;     // outside the batch
 
     // The rows that the sequences start from. The batch is stored from row 1 on, and a slot has one more row at its end.
@@ -90,6 +90,10 @@ struct test_ternary_delta_net : public test_ternary {
 
         ggml_tensor * result = ggml_gated_delta_net(ctx, unit(part(0, key_heads)), unit(part(key_heads, key_heads)),
                                                     part(2 * key_heads, heads), decay, beta, state, slots);
+
+        if (states_read) {
+            ggml_set_output(result);
+        }
 
         const int64_t outputs = size * heads * n * sequences;
         const size_t  row     = delta_cache->nb[1];

@@ -122,7 +122,7 @@ static void launch_chunks(launch_queue & queue, const layer_desc & layer, const 
     buffers.gates       = queue.scratch<chunk_gates>(chunks * layer.value_heads);
     buffers.values      = queue.scratch<value_tile>(chunks * layer.value_heads * CTAS_PER_HEAD);
 
-    launch<ternary_delta_prepare>(queue, dim3(chunks, layer.key_heads), PREPARE_THREADS, 0, layer, buffers);
+    launch<ternary_delta_prepare>(queue, dim3(buffers.chunks, layer.key_heads, layer.sequences), PREPARE_THREADS, 0, layer, buffers);
 
     const size_t shared_bytes = scan_shared_bytes(layer, sizeof(scan_memory), queue.device().nsm, queue.device().smpbo);
     launch<ternary_delta_scan>(queue, state_grid(layer), SCAN_THREADS, shared_bytes, layer, buffers);

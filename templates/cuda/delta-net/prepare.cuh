@@ -2,7 +2,7 @@
 
 // All of a chunk that needs no state: see chunk.cuh.
 //
-//     grid: x = chunk, y = key head
+//     grid: x = chunk, y = key head, z = sequence
 //
 //                                      warps 0 to 3     warps 4 to 7
 //     convolution, 8 tokens a warp     q                k
@@ -35,14 +35,11 @@ struct prepare_memory {
     alignas(16) float products[2][CHUNK_TOKENS][CHUNK_TOKENS + 8]; // the padding spreads an accumulator over the banks
 };
 
+// Which chunk a CTA has.
 struct chunk_place {
-    int sequence;
-    int first_token;
-    int tokens; // that exist
-
-    __device__ __forceinline__ explicit chunk_place(const chunk_buffers & buffers)
-        : sequence(blockIdx.x / buffers.chunks), first_token(blockIdx.x % buffers.chunks * CHUNK_TOKENS),
-          tokens(min(CHUNK_TOKENS, buffers.tokens - first_token)) {}
+    int     sequence    = blockIdx.z;
+    int     first_token = blockIdx.x * CHUNK_TOKENS;
+    int64_t index       = blockIdx.z * gridDim.x + blockIdx.x; // in the buffers
 };
 
 // Returns what the rounding has left over.
@@ -57,7 +54,7 @@ static __device__ __forceinline__ float4 store_halves(half & to, const float4 va
 template <bool normalized, typename F>
 static __device__ __forceinline__ void convolve_part(const convolution & conv, const chunk_buffers & buffers, const int part, const F use) {
     const int first_row = part * WARP_TOKENS;
-    const int first     = chunk_place(buffers).first_token + first_row;
+    const int first     = chunk_place().first_token + first_row;
     const int last      = buffers.tokens - 1; // tokens beyond it repeat its loads
 
     if (first <= last && last < first + WARP_TOKENS) {
@@ -82,22 +79,22 @@ static __device__ __forceinline__ void convolve_part(const convolution & conv, c
 // The lane has the gates of one token, and computes the column of that token.
 static __device__ __forceinline__ void prepare_gates(const layer_desc & layer, const chunk_buffers & buffers, const prepare_memory & memory,
                                                      const int head) {
-    const chunk_place     at(buffers);
+    const chunk_place     at;
     const gate_activation activation(layer, head);
 
     const int  lane   = fresh_lane(); // or its comparisons would be kept from head to head, in more registers than there are
-    const bool exists = lane < at.tokens;
+    const bool exists = at.first_token + lane < buffers.tokens;
 
     float2 sums = {};
 #pragma unroll 10
     for (int slice = 0; slice < layer.sums.slices; ++slice) {
-        const float2 part = layer.sums.part(slice, head, at.sequence * layer.tokens + at.first_token + min(lane, at.tokens - 1));
+        const float2 part = layer.sums.part(slice, head, at.sequence * layer.tokens + min(at.first_token + lane, buffers.tokens - 1));
         sums              = { sums.x + part.x, sums.y + part.y };
     }
     const float beta      = exists ? activation.beta(sums) : 0.0f;
     const float log_decay = warp_prefix_inclusive_sum(exists ? max_or_nan(activation.log_decay(sums), MIN_LOG_DECAY) : 0.0f);
 
-    chunk_gates & gates    = buffers.gates[int64_t(blockIdx.x) * layer.value_heads + head];
+    chunk_gates & gates    = buffers.gates[at.index * layer.value_heads + head];
     gates.from_start[lane] = expf(log_decay);
     gates.to_end[lane]     = expf(__shfl_sync(FULL_WARP, log_decay, WARP_SIZE - 1) - log_decay);
 
@@ -127,9 +124,9 @@ static __device__ __forceinline__ void prepare_keys(const layer_desc & layer, co
     const int    warp   = threadIdx.x / WARP_SIZE;
     const int    column = threadIdx.x % WARP_SIZE * LANE_CHANNELS;
     const int    is_k   = warp / HEAD_WARPS;
-    chunk_keys & keys   = buffers.keys[int64_t(blockIdx.x) * layer.key_heads + key_head];
+    chunk_keys & keys   = buffers.keys[chunk_place().index * layer.key_heads + key_head];
 
-    const convolution conv(layer, chunk_place(buffers).sequence, (is_k ? layer.k_channel(key_head) : layer.q_channel(key_head)) + column);
+    const convolution conv(layer, chunk_place().sequence, (is_k ? layer.k_channel(key_head) : layer.q_channel(key_head)) + column);
     ggml_cuda_pdl_sync();
 
     convolve_part<true>(conv, buffers, warp % HEAD_WARPS, [&](const int row, float4 result) {
@@ -160,9 +157,9 @@ static __device__ __forceinline__ void prepare_keys(const layer_desc & layer, co
 static __device__ __forceinline__ void prepare_values(const layer_desc & layer, const chunk_buffers & buffers, const int head,
                                                       const int part) {
     const int    column = fresh_lane() * LANE_CHANNELS;
-    value_tile & values = buffers.values[(int64_t(blockIdx.x) * layer.value_heads + head) * CTAS_PER_HEAD + column / CTA_ROWS];
+    value_tile & values = buffers.values[(chunk_place().index * layer.value_heads + head) * CTAS_PER_HEAD + column / CTA_ROWS];
 
-    const convolution conv(layer, chunk_place(buffers).sequence, layer.v_channel(head) + column);
+    const convolution conv(layer, chunk_place().sequence, layer.v_channel(head) + column);
     convolve_part<false>(conv, buffers, part,
                          [&](const int row, const float4 result) { store_halves(values.at(row, column % CTA_ROWS), result); });
 }

@@ -44,13 +44,6 @@ class subgraph {
         return reader(tensor, op, [](const ggml_tensor *) { return true; });
     }
 
-    // Whether a node that is not claimed has an operand that `accept` takes, among the views of this node.
-    template <typename F>
-    bool has_other_reader(const ggml_tensor * node, const F accept) const {
-        return graph.find_reader(
-            node, [&](const ggml_tensor * each) { return !has(each) && std::any_of(each->src, std::end(each->src), accept); });
-    }
-
     // The first node after this one that has a launch of its own.
     const ggml_tensor * next(const ggml_tensor * node) const;
 

@@ -146,14 +146,13 @@ class delta_net_layer : public fusion {
             !delta_cache.match_load(nodes, rule->src[5], sizes.sequences)) {
             return false;
         }
-        // The result holds the output and then the new states. Those go straight to the cache, so only that copy may read them.
-        const auto has_states = [&](const ggml_tensor * operand) {
-            return operand && without_views(operand) == rule && operand->view_offs + ggml_nbytes(operand) > output_floats() * sizeof(float);
-        };
-        const ggml_tensor * copy = nodes.reader(rule, GGML_OP_CPY, [&](const ggml_tensor * node) { return has_states(node->src[0]); });
-        return copy && ggml_is_contiguous(copy->src[0]) && starts_at(copy->src[0], output_floats()) && nodes.has_one_reader(copy->src[0]) &&
+        // The result holds the output and then the new states. Those go straight to the cache, as in llama.cpp's own fusion.
+        const ggml_tensor * copy = nodes.reader(rule, GGML_OP_CPY, [&](const ggml_tensor * node) {
+            return without_views(node->src[0]) == rule && starts_at(node->src[0], output_floats());
+        });
+        return copy && ggml_is_contiguous(copy->src[0]) && nodes.has_one_reader(copy->src[0]) &&
                delta_cache.match_copy(nodes, copy, sizes.sequences) &&
-               delta_cache.slots() <= std::min(sizes.tokens, ggml_get_op_params_i32(rule, 0)) && !nodes.has_other_reader(rule, has_states);
+               delta_cache.slots() <= std::min(sizes.tokens, ggml_get_op_params_i32(rule, 0));
     }
 };
 
