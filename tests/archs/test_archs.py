@@ -113,7 +113,7 @@ def test_a_record_of_the_first_release_keeps_its_tiles(clone):
     assert "CASE(GGML_TYPE_TQ1_0, 128, 2, 64,  64," in (clone / SOURCES / "mmq-config-ampere.cuh").read_text()
     families = re.findall(r"\{ // (\w+)", (clone / SOURCES / "ternary/portable/mmq-families.cuh").read_text())
     assert families == ["pascal", "pascal_gp100"]  # the others would hide the user's table
-    assert re.search(r"// hopper\s+return \{ 5, ", (clone / SOURCES / "ternary/tiles.cuh").read_text())
+    assert re.search(r"// hopper\s+tiles.slots += 5;", (clone / SOURCES / "ternary/tiles.cuh").read_text())
 
 
 @pytest.mark.parametrize(

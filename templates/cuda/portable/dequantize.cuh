@@ -16,7 +16,8 @@ static __device__ __forceinline__ float block_scale(const uint8_t * block) {
     return __half2float(*(const half *) (block + format_traits<type>::scale_offset));
 }
 
-// The index's sign is 0, but hides that the lane is the same for each block. Many offsets would otherwise be kept in registers.
+// Returns `lane`. A decoder with many loads has many offsets that depend on the lane, and the compiler would keep them all in
+// registers across blocks. Adding the sign of the block's index, which is 0, makes it compute them anew for each block.
 template <ggml_type type>
 static __device__ __forceinline__ int lane_for_block(const int lane, const int index) {
     return format_traits<type>::is_orderly ? lane : lane + (index >> 31);

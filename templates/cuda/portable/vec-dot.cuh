@@ -8,20 +8,20 @@ namespace ggml_ternary {
 // A lane's activations are five times the bytes of its weights, so several rows share each load of them.
 constexpr int MMVQ_ROWS = 4;
 
-// Whether one token's matrix has too few rows to fill the GPU with a warp for each four. It then gets two warps for each two,
-// as MMVQ's `small_k` variant. A gate doubles a warp's work, which raises the limit. The numbers were timed on an H100.
+// Whether one token's matrix has too few rows to fill the GPU with CTAs of one warp and four rows. It then gets CTAs of two warps and
+// two rows, through MMVQ's `small_k` variant. A gate doubles a warp's work, which raises the limit. The numbers were timed on an H100.
 static inline bool mmvq_has_few_rows(const int64_t rows, const int blocks_per_row, const int blocks_per_warp, const bool has_gate) {
     const int nsm = ggml_cuda_info().devices[ggml_cuda_get_device()].nsm;
     return blocks_per_row > blocks_per_warp && rows < (has_gate ? 64 : 24) * nsm;
 }
 
 // MMVQ gives a block to qi / ratio lanes, and steps iqs by the ratio. The traits may be the tree's own, with another qi.
-template <ggml_type type> constexpr int vec_dot_ratio = ggml_cuda_type_traits<type>::qi / DECODER_LANES;
-
-// One lane's quarter of block kbx.
 template <ggml_type type>
-static __device__ __forceinline__ float vec_dot_q8_1(const void * __restrict__ vbq, const block_q8_1 * __restrict__ bq8_1,
-                                                             const int & kbx, const int & iqs) {
+constexpr int vec_dot_ratio = ggml_cuda_type_traits<type>::qi / DECODER_LANES;
+
+// One lane's quarter of block kbx. No pointer is __restrict__, which would let its loads move above the caller's PDL wait.
+template <ggml_type type>
+static __device__ __forceinline__ float vec_dot_q8_1(const void * vbq, const block_q8_1 * bq8_1, const int & kbx, const int & iqs) {
     using format = format_traits<type>;
 
     static_assert(ggml_cuda_type_traits<type>::qi % DECODER_LANES == 0, "the lanes cannot share a block evenly");
@@ -40,7 +40,7 @@ static __device__ __forceinline__ float vec_dot_q8_1(const void * __restrict__ v
     for (int i = 0; i < format::words / words_per_q8_1; ++i) {
         int u[words_per_q8_1];
 
-        // Q8_1's own sum is FP16 and can overflow. This one is exact, and the rows of a CUDA block share it.
+        // Q8_1's own sum is FP16 and can overflow. This one is exact, and the rows of a CTA share it.
         int sumi = 0;
 #pragma unroll
         for (int j = 0; j < words_per_q8_1; ++j) {
