@@ -15,6 +15,7 @@ kernels:
 files:
   - {path: ggml/src/ggml-cuda/ternary/ptx/barrier.cuh, template: cuda/ptx/barrier.cuh}
   - {path: ggml/src/ggml-cuda/ternary/ptx/mma-tf32.cuh, template: cuda/ptx/mma-tf32.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/fusions/delta-net.cu, template: cuda/fusions/delta-net.cu}
   - {path: ggml/src/ggml-cuda/ternary/delta-net/cache-pattern.cuh, template: cuda/delta-net/cache-pattern.cuh}
   - {path: ggml/src/ggml-cuda/ternary/delta-net/chunk.cuh, template: cuda/delta-net/chunk.cuh}
   - {path: ggml/src/ggml-cuda/ternary/delta-net/convolution.cuh, template: cuda/delta-net/convolution.cuh}
@@ -27,5 +28,6 @@ files:
   - {path: ggml/src/ggml-cuda/ternary/delta-net/layer.cuh, template: cuda/delta-net/layer.cuh}
   - {path: ggml/src/ggml-cuda/ternary/delta-net/prepare.cuh, template: cuda/delta-net/prepare.cuh}
   - {path: ggml/src/ggml-cuda/ternary/delta-net/scan.cuh, template: cuda/delta-net/scan.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/delta-net/step-gates.cuh, template: cuda/delta-net/step-gates.cuh}
+  - {path: ggml/src/ggml-cuda/ternary/delta-net/step-layout.cuh, template: cuda/delta-net/step-layout.cuh}
   - {path: ggml/src/ggml-cuda/ternary/delta-net/step.cuh, template: cuda/delta-net/step.cuh}
-  - {path: ggml/src/ggml-cuda/ternary/fusions/delta-net.cu, template: cuda/fusions/delta-net.cu}

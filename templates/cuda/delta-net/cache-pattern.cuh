@@ -5,7 +5,7 @@
 //     cache -> FILL of one row -> GET_ROWS -+-> the batch's states ...  new states -> CPY into the cache
 //                                           +-> CPY of the cells that only move
 //
-// The FILL is empty unless a sequence is new, and the second CPY is nearly always empty.
+// The FILL is empty unless a sequence is new, and that last CPY is nearly always empty.
 // With snapshots, the convolution's cache is written by a SET_ROWS instead, whose indices count down: ARANGE -> SCALE -> CPY.
 
 #include "../fusion/subgraph.cuh"

@@ -12,11 +12,6 @@
 
 namespace ggml_ternary::delta_net {
 
-// Whether the tensor is a constant with so many floats in each row.
-static bool is_float_table(const ggml_tensor * tensor, const int64_t columns, const int64_t rows = 1) {
-    return is_constant(tensor) && has_packed_layout(tensor, { columns, rows, 1, 1 });
-}
-
 class gate_pattern {
   public:
     // `layer` has its sizes.
@@ -38,8 +33,8 @@ class gate_pattern {
         const bool found = ggml_get_unary_op(sigmoid) == GGML_UNARY_OP_SIGMOID && ggml_get_unary_op(softplus) == GGML_UNARY_OP_SOFTPLUS &&
                            is_reshape_of(beta, sigmoid) && is_reshape_of(log_decay, scaling) && scaling->src[0] == softplus &&
                            softplus->src[0] == biasing && has_packed_layout(beta, { 1, heads, tokens, sequences }) &&
-                           has_packed_layout(log_decay, { 1, heads, tokens, sequences }) && is_float_table(biasing->src[1], heads) &&
-                           is_float_table(scaling->src[1], heads) &&
+                           has_packed_layout(log_decay, { 1, heads, tokens, sequences }) && is_constant_vector(biasing->src[1], heads) &&
+                           is_constant_vector(scaling->src[1], heads) &&
                            has_layout(beta_sums, { 1, heads, tokens, sequences }, { 0, 1, token_stride, token_stride * tokens }) &&
                            has_layout(alpha_sums, { heads, tokens, sequences, 1 }, { 1, token_stride, token_stride * tokens, 0 });
         has_products     = found && nodes.attempt([&] { return match_products(nodes, heads, tokens * sequences); });

@@ -79,7 +79,7 @@ static bool try_one_launch(launch_queue & queue, const layer_desc & layer) {
         layer.tokens * sizeof(step_token) + weight_bytes > queue.device().smpbo) {
         return false;
     }
-    const step_range range = { 0, layer.tokens, find_read_counts(queue.ctx) };
+    const step_range range = { 0, layer.tokens, layer.sequences, find_read_counts(queue.ctx) };
     if (!range.read_counts) {
         return false;
     }
@@ -129,8 +129,8 @@ static void launch_chunks(launch_queue & queue, const layer_desc & layer, const 
 }
 
 bool launch_layer(launch_queue & queue, layer_desc layer) {
-    const int        chunked = tokens_in_chunks(layer);
-    const step_range steps   = { chunked, layer.tokens - chunked, nullptr };
+    const int        chunked = tokens_in_chunks(layer, queue.device().nsm);
+    const step_range steps   = { chunked, layer.tokens - chunked, sequences_at_once(layer, queue.device().nsm), nullptr };
     if (steps.count * sizeof(step_token) > queue.device().smpbo) {
         return false;
     }

@@ -6,7 +6,7 @@
 //
 //     state warps 0 to 7                                          convolution warps 8 (q), 9 (k) and 10 (v)
 //     ------------------------------------------------------      ------------------------------------------
-//     copy the gates' weights, prefetch the state into L2         load the taps
+//     copy the gates' weights, bring the state into L2            load the taps
 //     - - - - - - - - - - - - - - - - - - - - - PDL wait - - - - - - - - - - - - - - - - - - - - - - - - - -
 //     load x and the state, multiply x by the weights             convolution, SiLU and norm of each token
 //     - - - - - - - - - - - - - barrier, at which only the state warps wait - - - - - - - - - - - - - - - -
@@ -18,54 +18,10 @@
 // A thread reads its part of the state before it writes it, so the state may be updated in place. The convolution's cache for q and k
 // is read by all CTAs of a key head. Unless an earlier launch has copied it, they count their reads, and the last one writes it.
 
-#include "../ptx/barrier.cuh"
 #include "convolution.cuh"
+#include "step-gates.cuh"
 
 namespace ggml_ternary::delta_net {
-
-constexpr int STATE_WARPS   = 8;
-constexpr int STATE_THREADS = STATE_WARPS * WARP_SIZE;
-constexpr int STEP_THREADS  = STATE_THREADS + 3 * WARP_SIZE;
-constexpr int ROW_LANES     = 8; // that share a row of the state
-constexpr int ROW_GROUPS    = WARP_SIZE / ROW_LANES;
-constexpr int LANE_ROWS     = CTA_ROWS / (STATE_WARPS * ROW_GROUPS);
-constexpr int LANE_VECTORS  = HEAD_SIZE / (4 * ROW_LANES); // float4s of each row
-constexpr int X_VECTORS     = 5;                           // float4s of x that a thread has in flight
-
-// With so many registers for a thread, a CTA takes less than half of an SM, and fits beside one of the decode kernel.
-// Older toolkits can be told that only through the launch bounds, as the threads that would fill an SM.
-constexpr int STEP_REGISTERS    = 72;
-constexpr int REGISTERS_OF_SM   = 64 * 1024;
-constexpr int STEP_LAUNCH_BOUND = REGISTERS_OF_SM / STEP_REGISTERS / WARP_SIZE * WARP_SIZE;
-
-constexpr int WEIGHTS_BARRIER = 1;
-constexpr int TOKENS_BARRIER  = 2;
-
-static_assert(LANE_ROWS * ROW_GROUPS * STATE_WARPS == CTA_ROWS, "the warps cover the CTA's rows");
-static_assert(CTA_ROWS * HEAD_SIZE == STATE_THREADS * LINE_FLOATS, "each thread prefetches one line of the state");
-
-// The tokens of each sequence that a launch takes. If they are not the first, it goes on from the slot that holds the token before.
-struct step_range {
-    int        first;
-    int        count;
-    uint32_t * read_counts; // for each head of q and k, zero between launches; null if the convolution's cache has been copied
-};
-
-struct step_token {
-    float4 q[HEAD_SIZE / 4];
-    float4 k[HEAD_SIZE / 4];
-    float  v[CTA_ROWS];
-    float2 gates[STATE_WARPS]; // each warp's part of the two products; or, in the first entry, beta and the decay
-};
-
-// Which half of which head a CTA has.
-struct step_place {
-    int head      = blockIdx.x / CTAS_PER_HEAD;
-    int first_row = blockIdx.x % CTAS_PER_HEAD * CTA_ROWS;
-    int sequence  = blockIdx.y;
-    int lane      = threadIdx.x % WARP_SIZE;
-    int warp      = threadIdx.x / WARP_SIZE;
-};
 
 static __device__ __forceinline__ void convolve_tokens(const layer_desc & layer, const step_range & range, step_token * tokens) {
     const step_place at;
@@ -170,85 +126,16 @@ struct state_rows {
     }
 };
 
-// Copies the head's two rows of weights to shared memory.
-template <typename weight_t>
-static __device__ __forceinline__ void stage_gate_weights(const gate_products & products, const int head, void * weights) {
-    const int      row_bytes = products.width * sizeof(weight_t);
-    const uint32_t to        = ggml_cuda_cvta_generic_to_shared(weights);
-#pragma unroll 1
-    for (int i = threadIdx.x * CP_ASYNC_BYTES; i < row_bytes; i += STATE_THREADS * CP_ASYNC_BYTES) {
-        cp_async_cg_16<0>(to + i, products.beta_weights + head * row_bytes + i);
-        cp_async_cg_16<0>(to + row_bytes + i, products.alpha_weights + head * row_bytes + i);
-    }
-    cp_async_commit();
-    cp_async_wait_group<0>();
-    barrier_sync(WEIGHTS_BARRIER, STATE_THREADS);
-}
-
-// Multiplies each token's x by the staged weights. The gates have the longer way to go, so `load_state` runs after their first loads.
-template <typename weight_t, typename F>
-static __device__ __forceinline__ void multiply_gates(const gate_products & products, const int count, step_token * tokens,
-                                                      const F load_state) {
-    const auto * weights = (const four_weights<weight_t> *) (tokens + count);
-    const int    vectors = products.width / 4;
-
-    float4     x[X_VECTORS];
-    const auto load_x = [&](const int t, const int first) {
+// Loads each sector of the CTA's rows and drops it. After the PDL wait they then arrive sooner than after a prefetch.
+// Without PDL there is no time to gain.
+static __device__ __forceinline__ void bring_near([[maybe_unused]] const float * rows) {
+#if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
+    constexpr int SECTOR_FLOATS = 8;
 #pragma unroll
-        for (int i = 0; i < X_VECTORS; ++i) {
-            const int index = first + i * STATE_THREADS + threadIdx.x;
-            x[i]            = index < vectors ? ((const float4 *) products.x)[t * vectors + index] : float4{};
-        }
-    };
-    load_x(0, 0);
-    load_state();
-
-    float2 sums = {};
-#pragma unroll 1
-    for (int t = 0, first = 0; t < count;) {
-#pragma unroll
-        for (int i = 0; i < X_VECTORS; ++i) {
-            // Beyond its end x is zero, so any weight will do there. A branch would keep the loads apart.
-            const int                    index = min(first + i * STATE_THREADS + int(threadIdx.x), vectors - 1);
-            const four_weights<weight_t> beta = weights[index], alpha = weights[vectors + index];
-            sums = { dot(x[i], beta.to_floats(), sums.x), dot(x[i], alpha.to_floats(), sums.y) };
-        }
-        first += X_VECTORS * STATE_THREADS;
-        const bool ends_token = first >= vectors;
-        if (ends_token) {
-            first = 0;
-            ++t;
-        }
-        if (t < count) {
-            load_x(t, first);
-        }
-        if (ends_token) {
-            sums = warp_reduce_sum(sums);
-            if (threadIdx.x % WARP_SIZE == 0) {
-                tokens[t - 1].gates[threadIdx.x / WARP_SIZE] = sums;
-            }
-            sums = {};
-        }
+    for (int first = 0; first < CTA_ROWS * HEAD_SIZE; first += STATE_THREADS * SECTOR_FLOATS) {
+        load_and_drop(rows + first + threadIdx.x * SECTOR_FLOATS);
     }
-}
-
-// Adds up what an earlier launch has multiplied. A warp takes a token.
-static __device__ __forceinline__ void add_gates(const layer_desc & layer, const step_range & range, const gate_activation & activation,
-                                                 step_token * tokens) {
-    const step_place at;
-#pragma unroll 1
-    for (int t = at.warp; t < range.count; t += STATE_WARPS) {
-        float2 sums = {};
-#pragma unroll 1
-        for (int slice = at.lane; slice < layer.sums.slices; slice += WARP_SIZE) {
-            const float2 part = layer.sums.part(slice, at.head, at.sequence * layer.tokens + range.first + t);
-            sums              = { sums.x + part.x, sums.y + part.y };
-        }
-        sums = warp_reduce_sum(sums);
-        if (at.lane == 0) {
-            tokens[t].gates[0] = { activation.beta(sums), expf(activation.log_decay(sums)) };
-        }
-    }
+#endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
 }
 
 template <typename weight_t>
@@ -261,7 +148,14 @@ static __device__ __forceinline__ void advance_state(const layer_desc & layer, c
 
     const int     offset = at.head * STATE_SIZE + at.first_row * HEAD_SIZE;
     const float * source = (range.first == 0 ? layer.initial_state(at.sequence) : cache.target(at.sequence, range.count)) + offset;
-    prefetch_l2(source + threadIdx.x * LINE_FLOATS);
+    if constexpr (has_products) {
+        bring_near(source);
+    } else {
+        prefetch_l2(source + threadIdx.x * LINE_FLOATS);
+        if (const int later = at.sequence + range.sequences_at_once; later < layer.sequences) {
+            prefetch_l2(cache.row(cache.source_rows[later]) + offset + threadIdx.x * LINE_FLOATS);
+        }
+    }
 
     state_rows state;
     if constexpr (has_products) {

@@ -91,8 +91,8 @@ class delta_net_layer : public fusion {
 
         sizes.qkv_stride = stride;
         return product_behind(qkv) && ggml_get_unary_op(silu) == GGML_UNARY_OP_SILU && silu->src[0] == conv && conv->src[0] == concat &&
-               is_float_table(conv->src[1], CONV_TAPS, channels()) && stride % 4 == 0 && stride <= INT_MAX &&
-               has_layout(qkv, { tokens, channels(), sizes.sequences, 1 }, { stride, 1, stride * tokens, 0 });
+               is_constant(conv->src[1]) && has_packed_layout(conv->src[1], { CONV_TAPS, channels(), 1, 1 }) && stride % 4 == 0 &&
+               stride <= INT_MAX && has_layout(qkv, { tokens, channels(), sizes.sequences, 1 }, { stride, 1, stride * tokens, 0 });
     }
 
     // Whether the view has these heads of the convolution's result.

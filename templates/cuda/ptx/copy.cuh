@@ -61,4 +61,9 @@ static __device__ __forceinline__ void prefetch_l2(const void * data) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
 }
 
+// A load that bypasses L1 and whose value nobody uses. It is volatile, or ptxas would remove it.
+static __device__ __forceinline__ void load_and_drop(const void * data) {
+    asm volatile("{ .reg .b32 unused; ld.volatile.global.b32 unused, [%0]; }" ::"l"(data));
+}
+
 } // namespace ggml_ternary
