@@ -19,7 +19,6 @@ files:
   - {path: ggml/src/ggml-cuda/ternary/ptx/mma-f16.cuh, template: cuda/ptx/mma-f16.cuh}
   - {path: ggml/src/ggml-cuda/ternary/ptx/warp.cuh, template: cuda/ptx/warp.cuh}
   - {path: ggml/src/ggml-cuda/ternary/product/pipeline.cuh, template: cuda/product/pipeline.cuh}
-  - {path: ggml/src/ggml-cuda/ternary/product/activations.cuh, template: cuda/product/activations.cuh}
   - {path: ggml/src/ggml-cuda/ternary/product/product.cuh, template: cuda/product/product.cuh}
   - {path: ggml/src/ggml-cuda/ternary/product/transform.cuh, template: cuda/product/transform.cuh}
   - {path: ggml/src/ggml-cuda/ternary/product/describe.cuh, template: cuda/product/describe.cuh}

@@ -6,6 +6,8 @@ message: |
 files:
   - {path: tests/test-backend-ops-ternary-inputs.h, template: tests/op-inputs.h}
   - {path: tests/test-backend-ops-ternary-graphs.h, template: tests/op-graphs.h}
+  - {path: tests/test-backend-ops-ternary-recorded.h, template: tests/op-recorded.h}
+  - {path: tests/test-backend-ops-ternary-rounding.h, template: tests/op-rounding.h}
   - {path: tests/test-backend-ops-ternary-transforms.h, template: tests/op-transforms.h}
   - {path: tests/test-backend-ops-ternary-attention.h, template: tests/op-attention.h.j2}
   - {path: tests/test-backend-ops-ternary-attention-cases.h, template: tests/op-attention-cases.h.j2}

@@ -56,7 +56,8 @@ struct test_ternary_mul_mat : public test_ternary {
     }
 };
 
-// A token alone and in batches of 2 to 9, which take different kernels. Speculative decoding needs them to agree within rounding.
+// A token alone and in batches of 2 to 8, which take different kernels. Speculative decoding needs them to agree within rounding.
+// test_ternary_sparse goes on from there, since larger batches may round in a basis in which these activations are not exact.
 struct test_ternary_batch_sizes : public test_ternary {
     const int64_t m;
     const int64_t k;
@@ -76,9 +77,9 @@ struct test_ternary_batch_sizes : public test_ternary {
 
     ggml_tensor * build(ggml_context * ctx, ggml_context * ctx_weights) override {
         ggml_tensor * a   = ggml_new_tensor_2d(ctx_weights, type, k, m);
-        ggml_tensor * b   = new_activations(ctx, k, 9);
+        ggml_tensor * b   = new_activations(ctx, k, 8);
         ggml_tensor * all = nullptr;
-        for (int n = 1; n <= 9; n++) {
+        for (int n = 1; n <= 8; n++) {
             ggml_tensor * y = ggml_mul_mat(ctx, a, ggml_view_2d(ctx, b, k, n, b->nb[1], 0));
             all             = all ? ggml_concat(ctx, all, y, 1) : y;
         }

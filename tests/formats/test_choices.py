@@ -95,20 +95,20 @@ def test_a_fork_that_defines_the_types_gets_only_the_kernels(clone, git, tmp_pat
 
 
 def test_a_geometry_for_the_portable_path_says_why(pin, tmp_path):
-    report = Checkout(pin).generate(select(["tq1_0", str(HERE / "t64.yaml"), str(HERE / "t160.yaml")]), tmp_path)
+    report = Checkout(pin).generate(select(["tq1_0", str(HERE / "t32.yaml"), str(HERE / "t160.yaml")]), tmp_path)
     notes = "\n".join(report.notes)
     assert re.findall(r"(\w+) gets only the portable path: .* and it has (\d+)", notes) == [
-        ("t64", "64"),
+        ("t32", "32"),
         ("t160", "160"),
     ]
     assert re.findall(r"(\w+) is converted for cuBLAS", notes) == ["t160"]
 
     def types_in(subject):
         [patch] = tmp_path.glob(f"*{subject}*.patch")
-        return set(re.findall(r"(?m)^\+.*?\bGGML_TYPE_(TQ1_0|T64|T160)\b", patch.read_text()))
+        return set(re.findall(r"(?m)^\+.*?\bGGML_TYPE_(TQ1_0|T32|T160)\b", patch.read_text()))
 
-    assert types_in("MMVQ") == {"TQ1_0", "T64", "T160"}
-    assert types_in("MMQ-for") == {"TQ1_0", "T64"}
+    assert types_in("MMVQ") == {"TQ1_0", "T32", "T160"}
+    assert types_in("MMQ-for") == {"TQ1_0", "T32"}
     assert types_in("describe-products") == {"TQ1_0"}
 
 

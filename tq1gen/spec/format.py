@@ -12,9 +12,9 @@ MAX_WEIGHTS = 1024
 # Of a new type's numbers. LLAMA_FTYPE_GUESSED is this bit, and several backends keep arrays with an entry for each id.
 NUMBER_LIMIT = 1024
 
-# The weights that the tensor-core kernels take: a warp quantizes a block's activations in whole vectors of four,
-# and a lane keeps a quarter of the block in registers.
-_TENSOR_CORE_WEIGHTS = (128, 256)
+# The weights that the tensor-core kernels take: their steps along k, of 128 or 256 weights, are whole blocks,
+# and the prefill kernel mixes four words of a lane's quarter of a block.
+_TENSOR_CORE_WEIGHTS = (64, 128, 256)
 _MMQ_STEP = 256  # MMQ_ITER_K
 _K_BLOCK = 256  # QK_K
 _ACTIVATION_BLOCK = 32  # QK8_0 and QK8_1
@@ -131,7 +131,7 @@ class Format(Spec):
         """Why the format gets only the portable path, if it does."""
         if self.weights in _TENSOR_CORE_WEIGHTS:
             return None
-        sizes = " or ".join(map(str, _TENSOR_CORE_WEIGHTS))
+        sizes = ", ".join(map(str, _TENSOR_CORE_WEIGHTS[:-1])) + f" or {_TENSOR_CORE_WEIGHTS[-1]}"
         return f"the tensor-core kernels take blocks of {sizes} weights, and it has {self.weights}"
 
     def field_offset(self, name: str) -> int:

@@ -1,20 +1,24 @@
+// A product of many tokens is up to four launches:
+//
+//   ternary_route (with experts) -> ternary_quantize -> ternary_prefill -> ternary_sum_splits (if tiles are split along k)
+
 #include "launch.cuh"
-#include "kernel.cuh"
 #include "heuristics.cuh"
-#include "quantize.cuh"
-#include "routing.cuh"
+#include "kernel.cuh"
 
 #include <mutex>
 
-namespace ggml_ternary {
+namespace ggml_ternary::prefill {
+
+// A row's scales must fit into the shared memory of ternary_quantize, on any GPU that has these kernels.
+constexpr int MAX_SCALES_PER_ROW = 4096;
 
 // The architecture list cannot tell sm_90a from sm_90, so this asks for the bounds of the code that the driver has loaded.
-template <ggml_type type, int width>
-static int prefill_threads(const int device) {
+template <auto kernel>
+static int loaded_threads(const int device) {
     static std::once_flag asked[GGML_CUDA_MAX_DEVICES];
     static int            threads[GGML_CUDA_MAX_DEVICES];
     std::call_once(asked[device], [&] {
-        constexpr auto     kernel = ternary_prefill<type, width>;
         cudaFuncAttributes attributes;
         allow_max_shared_memory<kernel>(device);
         CUDA_CHECK(cudaFuncGetAttributes(&attributes, kernel));
@@ -23,125 +27,104 @@ static int prefill_threads(const int device) {
     return threads[device];
 }
 
-// The stages that fit into shared memory beside `other_bytes`.
-template <ggml_type type, int width>
-static int prefill_stages(const int device, const int other_bytes) {
-    const int bytes = int(ggml_cuda_info().devices[device].smpbo) - PRESET_FACTORS_BYTES - other_bytes;
-    return std::min(PREFILL_MAX_STAGES, bytes / int(sizeof(prefill_stage<type, width>)));
+static routing_tables launch_route(launch_queue & queue, const product_desc & p, const tile_plan & plan) {
+    routing_tables routes;
+    routes.batch_columns = queue.scratch<int>(plan.batches * (plan.width + 1) + p.channels + 1);
+    routes.batch_experts = routes.batch_columns + plan.batches * plan.width;
+    routes.places        = routes.batch_experts + plan.batches;
+    routes.batch_count   = routes.places + p.channels;
+    queue.launch(ternary_route, 1, ROUTING_THREADS, 0, p, routes, plan.width);
+    return routes;
 }
 
-template <ggml_type type>
-static void launch_quantize(launch_queue & queue, const product_desc & p, const int width,
-                                    const routing_tables & routes, char * operands) {
-    const int copies  = p.ids && p.x_strides[0] == 0 && p.ne2.z <= WARP_SIZE ? p.ne2.z : 1;
-    const int columns = p.tokens * p.channels / copies;
+template <typename step, bool has_transform>
+static void launch_quantize(launch_queue & queue, const product_desc & p, const quantize_grid & grid) {
+    using shape = quantize_shape<step, has_transform>;
 
-    // A few columns are done soonest with a warp for each block, and many if they are all on the GPU at once.
-    const bool few   = columns <= queue.device().nsm;
-    const int  batch = QUANTIZE_BATCH / format_traits<type>::weights;
-    const int  warps =
-        few ? std::min(p.blocks, QUANTIZE_WARPS) : std::min(ceil_div(p.blocks, batch), QUANTIZE_WARPS / 2);
+    constexpr auto kernel = ternary_quantize<step, has_transform>;
+    allow_max_shared_memory<kernel>(queue.ctx.device);
 
-    const quantize_grid grid = { init_fastdiv_values(p.tokens), init_fastdiv_values(width), copies, routes, operands };
-    if (!p.transform.is_present()) {
-        queue.launch(ternary_quantize<type, false>, columns, warps * WARP_SIZE, p.blocks * sizeof(uint2), p, grid);
-        return;
+    const int columns = p.tokens * p.channels / grid.copies;
+    const int warps   = quantize_warps<step, has_transform>(p, columns, queue.device().nsm);
+    queue.launch(kernel, columns, warps * WARP_SIZE, shape::shared_bytes(warps, step::count(p.blocks)), p, grid);
+}
+
+template <typename step>
+static const char * launch_quantize(launch_queue & queue, const product_desc & p, const tile_plan & plan, const routing_tables & routes) {
+    quantize_grid grid;
+    grid.tokens   = init_fastdiv_values(p.tokens);
+    grid.width    = init_fastdiv_values(plan.width);
+    grid.copies   = p.ids && p.x_strides[0] == 0 && p.ne2.z <= WARP_SIZE ? p.ne2.z : 1;
+    grid.routes   = routes;
+    grid.operands = queue.scratch<char>(size_t(plan.batches) * step::count(p.blocks) * operand_layout<step>{ plan.width }.bytes());
+
+    if (p.transform.is_present()) {
+        launch_quantize<step, true>(queue, p, grid);
+    } else if constexpr (!step::needs_rotation) {
+        launch_quantize<step, false>(queue, p, grid);
     }
-
-    // The warps that share a block of the Hadamard transform work in the same round, and the rounds are about equally full.
-    const int together = std::max(p.transform.hadamard_size / QUANTIZE_BATCH, 1);
-    const int rounds   = ceil_div(p.blocks / batch, few ? QUANTIZE_WARPS : QUANTIZE_WARPS / 2);
-    const int threads  = ceil_div(p.blocks / batch, rounds * together) * together * WARP_SIZE;
-    queue.launch(ternary_quantize<type, true>, columns, threads, threads * QUANTIZE_VECTORS * sizeof(float4) + p.blocks * sizeof(uint2), p,
-                 grid);
+    return grid.operands;
 }
 
-// Whether there is one result, with a bias for each of its values that can be read 16 bytes at a time.
-static bool has_aligned_residual(const product_desc & p) {
-    const matrix_desc & m = p.matrices[0];
-    return p.matrix_count == 1 && !p.gate && m.bias_stride == m.rows && uintptr_t(m.bias) % sizeof(float4) == 0;
-}
-
-template <ggml_type type, int width>
-static void launch_prefill(launch_queue & queue, const product_desc & p, const int row_tiles,
-                                   const prefill_plan & plan) {
-    using stage  = prefill_stage<type, width>;
-
+template <typename step, int width>
+static void launch_tiles(launch_queue & queue, const product_desc & p, const int row_tiles, const tile_plan & plan) {
     const auto & device = queue.device();
 
-    const int split_tiles = row_tiles * plan.batches - plan.whole_tiles;
+    const routing_tables routes      = p.ids ? launch_route(queue, p, plan) : routing_tables{};
+    const int            split_tiles = row_tiles * plan.batches - plan.whole_tiles;
 
-    char * operands = queue.scratch<char>(size_t(plan.batches) * p.blocks * sizeof(stage::operand));
-
-    routing_tables routes = {};
-    if (p.ids) {
-        routes.batch_columns = queue.scratch<int>(plan.batches * (width + 1) + p.channels + 1);
-        routes.batch_experts = routes.batch_columns + plan.batches * width;
-        routes.places        = routes.batch_experts + plan.batches;
-        routes.batch_count   = routes.places + p.channels;
-        queue.launch(ternary_route, 1, ROUTING_THREADS, 0, p, routes, width);
-    }
-    launch_quantize<type>(queue, p, width, routes, operands);
-
-    prefill_grid grid;
+    job_grid grid;
+    grid.operands            = launch_quantize<step>(queue, p, plan, routes);
+    grid.partial_sums        = split_tiles ? queue.scratch<float2>(split_tiles * plan.splits * width * TILE_PAIRS) : nullptr;
     grid.row_tiles           = init_fastdiv_values(row_tiles);
     grid.batches             = init_fastdiv_values(plan.batches);
     grid.batches_per_channel = init_fastdiv_values(ceil_div(p.tokens, width));
     grid.whole_tiles         = plan.whole_tiles;
     grid.splits              = init_fastdiv_values(plan.splits);
     grid.jobs                = plan.whole_tiles + split_tiles * plan.splits;
-    grid.operands            = operands;
-    grid.parts               = split_tiles ? queue.scratch<float2>(split_tiles * plan.splits * width * PREFILL_PAIRS) : nullptr;
+    grid.steps               = step::count(p.blocks);
     grid.batch_count         = routes.batch_count;
     grid.batch_experts       = routes.batch_experts;
     grid.batch_columns       = routes.batch_columns;
+    plan_shared_memory<step, width>(grid, p, device.nsm, device.smpbo);
 
-    // Tiles are staged if they can be written 16 bytes at a time, and if the ring then still has three stages.
-    constexpr int tile_bytes = sizeof(staged_tile<width>);
-    const auto    in_chunks  = [](const matrix_desc & m) { return (uintptr_t(m.dst) | m.rows * sizeof(float)) % sizeof(float4) == 0; };
+    constexpr auto kernel = ternary_prefill<step, width>;
 
-    const bool can_stage =
-        std::all_of(p.matrices, p.matrices + p.matrix_count, in_chunks) && prefill_stages<type, width>(queue.ctx.device, tile_bytes) >= 3;
-
-    grid.staged_residual = can_stage && grid.whole_tiles > 0 && has_aligned_residual(p);
-    grid.direct_bias     = p.has_bias() && !grid.staged_residual;
-    grid.staged          = grid.staged_residual || (can_stage && grid.jobs > device.nsm);
-    grid.stages          = prefill_stages<type, width>(queue.ctx.device, grid.staged ? tile_bytes : 0);
-
-    // A long ring carries the loaders across the start of a job. With one job, it only delays the first activations.
-    grid.stages = grid.jobs > device.nsm ? grid.stages : std::min(grid.stages, PREFILL_MAX_STAGES / 2);
-
-    const int shared_bytes = grid.stages * sizeof(stage) + PRESET_FACTORS_BYTES + (grid.staged ? tile_bytes : 0);
-    const int threads      = prefill_threads<type, width>(queue.ctx.device);
-    queue.launch(ternary_prefill<type, width>, std::min(grid.jobs, device.nsm), threads, shared_bytes, p, grid);
+    const int shared_bytes =
+        grid.stages * sizeof(stage_layout<step, width>) + PRESET_FACTORS_BYTES + (grid.has_staged_tiles ? sizeof(staged_tile<width>) : 0);
+    queue.launch(kernel, std::min(grid.jobs, device.nsm), loaded_threads<kernel>(queue.ctx.device), shared_bytes, p, grid);
 
     if (split_tiles) {
-        queue.launch(ternary_sum_splits<width>, dim3(split_tiles, width / 8), PREFILL_WORKERS, 0,
-                                p, grid);
+        queue.launch(ternary_sum_splits<width>, dim3(split_tiles, width / 8), CONSUMER_THREADS, 0, p, grid);
     }
 }
 
-// Wider tiles leave too few registers for a decoder that is not lean.
-template <ggml_type type, int width>
-constexpr bool prefill_has_width = format_traits<type>::is_lean || width <= 96;
+template <typename step, int width>
+static bool can_launch(const launch_queue & queue) {
+    if constexpr (has_registers_for<step, width>) {
+        return stages_that_fit<step, width>(queue.device().smpbo, 0) >= 2 &&
+               (!needs_wgmma<step, width> || loaded_threads<ternary_prefill<step, width>>(queue.ctx.device) == WGMMA_CTA_THREADS);
+    } else {
+        return false;
+    }
+}
 
-template <ggml_type type, int... widths>
-static bool launch_prefill(launch_queue & queue, product_desc & p, std::integer_sequence<int, widths...>) {
-    const prefill_tiles   spec    = get_prefill_tiles(loaded_arch());
-    const prefill_planner planner = { p, spec, p.number_tiles(PREFILL_PAIRS), queue.device().nsm };
+template <typename step, int... widths>
+static bool launch_best_width(launch_queue & queue, product_desc & p, std::integer_sequence<int, widths...>) {
+    const auto &        device  = queue.device();
+    const prefill_tiles spec    = get_prefill_tiles(loaded_arch());
+    const tile_planner  planner = { p, spec, p.number_tiles(TILE_PAIRS), step::count(p.blocks), step::weights, device.nsm };
 
-    const prefill_plan plan =
-        std::min({ planner.plan(widths, prefill_has_width<type, widths> && spec.tokens.has(widths) &&
-                                            prefill_stages<type, widths>(queue.ctx.device, 0) >= 2)... },
-                 [](const prefill_plan & a, const prefill_plan & b) { return a.cycles < b.cycles; });
-    if (plan.cycles == INT64_MAX) {
+    const tile_plan plan = std::min({ planner.plan(widths, spec.tokens.has(widths) && can_launch<step, widths>(queue))... },
+                                    [](const tile_plan & a, const tile_plan & b) { return a.cycles < b.cycles; });
+    if (plan.cycles == INT64_MAX || planner.steps * step::activation_scales > MAX_SCALES_PER_ROW) {
         return false;
     }
 
     const auto launch_if_planned = [&](const auto width) {
-        if constexpr (prefill_has_width<type, decltype(width)::value>) {
+        if constexpr (has_registers_for<step, decltype(width)::value>) {
             if (plan.width == width) {
-                launch_prefill<type, decltype(width)::value>(queue, p, planner.row_tiles, plan);
+                launch_tiles<step, decltype(width)::value>(queue, p, planner.row_tiles, plan);
             }
         }
     };
@@ -150,19 +133,40 @@ static bool launch_prefill(launch_queue & queue, product_desc & p, std::integer_
     return true;
 }
 
-bool launch_prefill(launch_queue & queue, product_desc product) {
-#ifdef GGML_CUDA_FORCE_CUBLAS
-    const bool usable = false;
-#else
-    const bool usable = product.blocks <= (product.transform.is_present() ? QUANTIZE_MAX_TRANSFORMED_BLOCKS : QUANTIZE_MAX_BLOCKS);
-#endif // GGML_CUDA_FORCE_CUBLAS
-
-    if (!usable || (product.ids && (product.transform.is_present() || product.has_bias() || product.experts > ROUTING_THREADS))) {
-        return false;
+template <int alignment>
+static bool are_rows_aligned(const product_desc & p) {
+    uintptr_t addresses = uintptr_t(p.gate) | p.row_bytes;
+    for (const matrix_desc & matrix : p.matrices) {
+        addresses |= uintptr_t(matrix.weights);
     }
-    return with_type(product.type, [&](const auto type) {
-        return launch_prefill<decltype(type)::value>(queue, product, prefill_tokens{});
-    });
+    return addresses % alignment == 0;
 }
 
-} // namespace ggml_ternary
+// Takes long steps wherever they round the activations well enough.
+template <ggml_type type>
+static bool launch_best_step(launch_queue & queue, product_desc & p) {
+    using long_step = step_traits<type, false>;
+
+    if constexpr (cpu_rounds_finer<type>) {
+        if (!p.transform.hadamard_size || !are_rows_aligned<long_step::alignment>(p)) {
+            return launch_best_width<step_traits<type, true>>(queue, p, prefill_tokens{});
+        }
+    }
+    return launch_best_width<long_step>(queue, p, prefill_tokens{});
+}
+
+} // namespace ggml_ternary::prefill
+
+bool ggml_ternary::launch_prefill(launch_queue & queue, product_desc product) {
+#ifdef GGML_CUDA_FORCE_CUBLAS
+    const bool is_allowed = false;
+#else
+    const bool is_allowed = true;
+#endif // GGML_CUDA_FORCE_CUBLAS
+
+    if (!is_allowed ||
+        (product.ids && (product.transform.is_present() || product.has_bias() || product.experts > prefill::ROUTING_THREADS))) {
+        return false;
+    }
+    return with_type(product.type, [&](const auto type) { return prefill::launch_best_step<decltype(type)::value>(queue, product); });
+}

@@ -1,166 +1,244 @@
 #pragma once
 
-// The kernel that turns activations into the prefill kernel's operands.
+// The kernel that turns activations into the prefill kernel's operands, with the norm and the transform of its input if it has any.
+//
+// A CTA takes one column, which is one token of one channel. In each round, each of its warps takes a span of 512 values:
+//
+//   x     | warp 0 | warp 1 | ... | warp 0 | warp 1 | ...      load, transform, round (rounding.cuh), and write the quants,
+//         |<----- round 0 ------->|<----- round 1 ---          16 for each lane
+//
+// The divisor of a norm is known only at the end of the row. Quants do not depend on it, so it goes into the scales, which wait
+// in shared memory until then:
+//
+//   | a staging area for each warp: a span's quants, or its floats | a rounding_result for each activation scale of the row |
 
-#include "../product/activations.cuh"
-#include "../product/transform.cuh"
-#include "operand.cuh"
+#include "rounding.cuh"
 #include "routing.cuh"
 
-namespace ggml_ternary {
-
-constexpr int QUANTIZE_WARPS      = 16;   // at most
-constexpr int QUANTIZE_BATCH      = 512;  // activations that a warp keeps in flight
-constexpr int QUANTIZE_MAX_BLOCKS = 4096; // in a row, for their scales to fit into shared memory
-constexpr int QUANTIZE_VECTORS    = QUANTIZE_BATCH / TRANSFORM_VECTOR;
-
-// With a transform, the floats that warps exchange leave less room for scales.
-constexpr int QUANTIZE_MAX_TRANSFORMED_BLOCKS = 960;
+namespace ggml_ternary::prefill {
 
 struct quantize_grid {
     uint3          tokens; // for fastdiv
     uint3          width;  // for fastdiv
-    int            copies; // columns in a row that have the same activations: those of one token's experts
+    int            copies; // neighbouring columns with the same activations, those of one token's experts, which one CTA takes
     routing_tables routes; // only with experts
     char *         operands;
 };
 
-// A CUDA block takes one column, or several copies of it. Its dynamic shared memory has, with a transform, room for
-// each warp's batch of floats, and then a uint2 for each block.
-template <ggml_type type, bool has_transform>
-__launch_bounds__(QUANTIZE_WARPS * WARP_SIZE, has_transform ? 1 : 2)
-static __global__ void ternary_quantize(const pdl_trigger trigger, const TERNARY_GRID_CONSTANT product_desc p, const quantize_grid grid) {
-#ifdef AMPERE_MMA_AVAILABLE
-    using activations = activation_fragment<type>;
+template <typename step, bool has_transform>
+struct quantize_shape {
+    // The bounds leave a thread 80 registers for a transform, and 64 without one.
+    static constexpr int max_warps   = has_transform ? 24 : 16;
+    static constexpr int ctas_per_sm = has_transform ? 1 : 2;
 
-    constexpr int weights = format_traits<type>::weights;
-    constexpr int batch   = QUANTIZE_BATCH / weights;
-    constexpr int chunks  = weights / 16;
-    static_assert(batch * chunks == WARP_SIZE, "each lane writes one chunk of a batch");
+    // Otherwise a warp's steps lie as far apart as there are warps, so that a short row can have a warp for each step.
+    static constexpr bool has_whole_spans = has_transform || step::is_mixed;
+
+    static constexpr int staging_bytes = SPAN_VALUES * (has_whole_spans ? sizeof(float) : sizeof(int8_t));
+
+    static constexpr size_t shared_bytes(const int warps, const int steps) {
+        return warps * staging_bytes + size_t(steps) * step::activation_scales * sizeof(rounding_result);
+    }
+
+    static_assert(TRANSFORM_SPAN % SPAN_VALUES == 0, "a transformed row is a whole number of spans");
+    static_assert(MAX_HADAMARD_SIZE <= max_warps * SPAN_VALUES, "a block of the Hadamard transform fits into one round");
+};
+
+#ifdef AMPERE_MMA_AVAILABLE
+
+// Where the copies of a CTA's column go. Lane i knows it for copy i.
+template <typename step>
+struct column_places {
+    const quantize_grid & grid;
+    const int             steps;
+
+    uint32_t first_operand;
+    int      token; // within the batch
+
+    __device__ __forceinline__ void go_to(const int place) {
+        const uint2 at = fast_div_modulo(place, grid.width);
+        first_operand  = at.x * steps;
+        token          = at.y;
+    }
+
+    // Calls visit(operand, token, copy) for each copy of one step. All lanes must take part.
+    template <typename F>
+    __device__ __forceinline__ void for_each_copy(const int index, const F visit) const {
+        const uint32_t bytes = operand_layout<step>{ int(grid.width.z) }.bytes();
+#pragma unroll 1
+        for (int copy = 0; copy < grid.copies; ++copy) {
+            const uint32_t operand = __shfl_sync(FULL_WARP, first_operand, copy) + index;
+            visit(grid.operands + uint64_t(operand) * bytes, __shfl_sync(FULL_WARP, token, copy), copy);
+        }
+    }
+};
+
+// Loads steps `first`, `first + stride`, ... times the norm's weights, with zeros beyond the row. Returns their sum of squares.
+template <typename step>
+static __device__ __forceinline__ float load_span(float4 (&values)[SPAN_VECTORS], const product_desc & p, const float * x, const int first,
+                                                  const int stride) {
+    constexpr int step_vectors = span_rounder<step>::step_vectors;
+
+    const int  end   = p.blocks * (step::format::weights / 4);
+    const auto index = [&](const int i) {
+        return ((first + i / step_vectors * stride) * step_vectors + i % step_vectors) * WARP_SIZE + int(threadIdx.x % WARP_SIZE);
+    };
+#pragma unroll
+    for (int i = 0; i < SPAN_VECTORS; ++i) {
+        values[i] = index(i) < end ? __ldcg((const float4 *) x + index(i)) : float4{};
+    }
+    float squares = 0.0f;
+    if (p.norm_weights) {
+#pragma unroll
+        for (int i = 0; i < SPAN_VECTORS; ++i) {
+            const float4 weights = index(i) < end ? ((const float4 *) p.norm_weights)[index(i)] : float4{};
+            squares += sum_of_squares(values[i]);
+            values[i] = values[i] * weights;
+        }
+    }
+    return squares;
+}
+
+// The whole CTA writes the presets and scales of its column. `skipped` has a bit for each copy whose result must be zero.
+template <typename step>
+static __device__ __forceinline__ void store_scales(const column_places<step> & places, const rounding_result * results, const float factor,
+                                                    const uint32_t skipped) {
+    const operand_layout<step> layout = { int(places.grid.width.z) };
+
+    const int count = places.steps * step::activation_scales;
+    for (int index = threadIdx.x; index / WARP_SIZE * WARP_SIZE < count; index += blockDim.x) {
+        const int             own    = min(index, count - 1);
+        const int             table  = own % step::activation_scales;
+        const rounding_result result = results[own];
+        const float           scale  = result.scale * factor;
+
+        places.for_each_copy(own / step::activation_scales, [&](char * operand, const int token, const int copy) {
+            if (index >= count) {
+                return;
+            }
+            *(uint4 *) (operand + layout.preset(table, token)) = preset_code::encode(layout.bias - layout.zero_point * result.sum);
+            *(float *) (operand + layout.scale(table, token))  = skipped >> copy & 1 ? 0.0f : scale;
+            if constexpr (step::is_chained) {
+                *(float *) (operand + layout.scale(RATIOS, token))   = results[max(own - 1, 0)].scale / result.scale;
+                *(float *) (operand + layout.scale(INVERSES, token)) = 1.0f / scale;
+            }
+        });
+    }
+}
+
+#endif // AMPERE_MMA_AVAILABLE
+
+template <typename step, bool has_transform, typename shape = quantize_shape<step, has_transform>>
+__launch_bounds__(shape::max_warps * WARP_SIZE, shape::ctas_per_sm)
+static __global__ void ternary_quantize(const pdl_trigger trigger, const TERNARY_GRID_CONSTANT product_desc p,
+                                        const TERNARY_GRID_CONSTANT quantize_grid grid) {
+#ifdef AMPERE_MMA_AVAILABLE
+    using rounder_t = span_rounder<step>;
 
     extern __shared__ float4 quantize_memory[];
+    __shared__ float         warp_squares[shape::max_warps];
 
-    uint2 * quantize_scales = (uint2 *) (quantize_memory + (has_transform ? blockDim.x * QUANTIZE_VECTORS : 0)); // and corrections
-
-    __shared__ uint4 quants[QUANTIZE_WARPS][WARP_SIZE];
-    __shared__ float warp_squares[QUANTIZE_WARPS];
-
-    // ternary_prefill reads the routes at once, so with experts it may start only after the wait.
-    if (!p.ids) {
+    // With experts, ternary_prefill reads the routes before its wait, so it may start only after this kernel's wait (rule 5 of PDL).
+    const bool is_routed = !has_transform && p.ids;
+    if (!is_routed) {
         trigger();
     }
 
-    const int     warps  = blockDim.x / WARP_SIZE;
-    const int     warp   = threadIdx.x / WARP_SIZE;
-    const int     lane   = threadIdx.x % WARP_SIZE;
-    const int     column = blockIdx.x * grid.copies;
-    const int     width  = grid.width.z;
-    const uint2   at     = fast_div_modulo(column, grid.tokens); // channel, token
-    const float * x      = p.channel_x(at.x) + at.y * p.token_stride;
+    const int   warps  = blockDim.x / WARP_SIZE;
+    const int   warp   = threadIdx.x / WARP_SIZE;
+    const int   lane   = threadIdx.x % WARP_SIZE;
+    const int   steps  = step::count(p.blocks);
+    const int   column = blockIdx.x * grid.copies;
+    const int   width  = grid.width.z;
+    const uint2 at     = fast_div_modulo(column, grid.tokens); // channel, token
 
-    const operand_layout<type> layout = { width };
+    const float *     x       = p.channel_x(at.x) + at.y * p.token_stride;
+    const uint32_t    staging = __cvta_generic_to_shared(quantize_memory) + warp * shape::staging_bytes;
+    rounding_result * results = (rounding_result *) ((char *) quantize_memory + warps * shape::staging_bytes);
 
-    int offsets[activations::count];
-    activations::find_offsets(offsets, [](const int position) { return position; });
+    const rounder_t     rounder;
+    column_places<step> places = { grid, steps, 0, 0 };
+    places.go_to(at.x * fastdiv(p.tokens + width - 1, grid.width) * width + at.y);
 
-    // Lane i knows where copy i goes: the first operand of its batch, and its token there.
-    uint2      own;
-    const auto go_to = [&](const int place) {
-        own = fast_div_modulo(place, grid.width);
-        own.x *= p.blocks;
-    };
-    go_to(at.x * fastdiv(p.tokens + width - 1, grid.width) * width + at.y);
-
-    // ternary_route lets this kernel start only once the activations are written. Loads before the wait must then bypass L1.
-    if (!p.ids && !has_transform) {
+    // ternary_route lets this kernel start only once the activations are written, so they are read while it runs (rule 5 again).
+    if (!is_routed && !has_transform) {
         ggml_cuda_pdl_sync();
     }
 
-    // Calls visit(operand, token of the operand, copy) for each copy of one block.
-    const auto for_each_copy = [&](const int block, const auto visit) {
-#pragma unroll 1
-        for (int copy = 0; copy < grid.copies; ++copy) {
-            const uint32_t first = __shfl_sync(0xFFFFFFFF, own.x, copy);
-            visit(grid.operands + uint64_t(first + block) * uint32_t(layout.bytes()), __shfl_sync(0xFFFFFFFF, own.y, copy), copy);
-        }
-    };
+    // A transform has barriers, so every warp goes through every round.
+    const int stride = shape::has_whole_spans ? 1 : warps;
+    const int begin  = shape::has_whole_spans ? warp * rounder_t::steps : warp;
+    const int end    = has_transform ? begin + steps : steps;
 
     float    squares = 0.0f;
-    uint32_t skipped = 0; // a bit for each copy whose id is negative
-
-    // A transform needs neighbouring blocks in one warp, and all warps in every round, since they meet at barriers.
-    const int stride = has_transform ? 1 : warps;
-    const int start  = has_transform ? warp * batch : warp;
+    uint32_t skipped = 0;
 #pragma unroll 1
-    for (int first = start; first < p.blocks + (has_transform ? start : 0); first += batch * warps) {
-        activations values[batch];
+    for (int first = begin; first < end; first += rounder_t::steps * warps) {
+        float4 values[SPAN_VECTORS];
         if constexpr (has_transform) {
-            transformed_vectors<QUANTIZE_VECTORS> input(p, min(first, p.blocks - batch) * activations::vectors);
-            if (first == start) {
+            transformed_vectors<SPAN_VECTORS> input(p, min(first, steps - rounder_t::steps) * rounder_t::step_vectors);
+            if (first == begin) {
                 ggml_cuda_pdl_sync();
             }
             const float own_squares = input.load(at.y);
-            squares += first < p.blocks ? own_squares : 0.0f;
-            if (first != start) {
-                __syncthreads();
-            }
             input.rotate(quantize_memory);
+            __syncthreads(); // until the other warps have read this one's staging area
+            if (first >= steps) {
+                continue;
+            }
+            squares += own_squares;
 #pragma unroll
-            for (int i = 0; i < QUANTIZE_VECTORS; ++i) {
-                ((float4 *) values[i / activations::vectors].values)[i % activations::vectors] = input.values[i];
+            for (int i = 0; i < SPAN_VECTORS; ++i) {
+                values[i] = input.values[i];
+            }
+        } else {
+            squares += load_span<step>(values, p, x, first, stride);
+        }
+
+        if constexpr (step::is_mixed) {
+            const rounding_result result = rounder.round_mixed(values, staging);
+            const int             index  = first * step::groups + lane / rounder_t::group_lanes;
+            if (lane % rounder_t::group_lanes == 0 && index < steps * step::groups) {
+                results[index] = result;
             }
         } else {
 #pragma unroll
-            for (int i = 0; i < batch; ++i) {
-                if (first + i * stride < p.blocks) {
-                    values[i].template load<true>(x, first + i * stride);
+            for (int i = 0; i < rounder_t::steps; ++i) {
+                if (has_transform || first + i * stride < steps) {
+                    const rounding_result result = rounder.round_step(values + i * rounder_t::step_vectors, staging + i * step::weights);
+                    if (lane == 0) {
+                        results[first + i * stride] = result;
+                    }
                 }
             }
         }
-#pragma unroll
-        for (int i = 0; i < batch; ++i) {
-            const int block = first + i * stride;
-            if (block >= p.blocks) {
-                break;
-            }
-            if (p.norm_weights && !has_transform) {
-                activations factors;
-                factors.load(p.norm_weights, block);
-                squares += values[i].sum_of_squares();
-                values[i].multiply(factors);
-            }
 
-            int         correction;
-            const float scale = values[i].quantize(__cvta_generic_to_shared(&quants[warp][i * chunks]), offsets, correction);
-            if (lane == 0) {
-                quantize_scales[block] = { __float_as_uint(scale), uint32_t(correction) };
-            }
-        }
-        if (!has_transform && p.ids && first == warp) {
+        if (is_routed && first == begin) {
             const int own_column = column + min(lane, grid.copies - 1);
-            skipped              = __ballot_sync(0xFFFFFFFF, __ldcg(&p.channel_expert(own_column)) < 0);
+            skipped              = __ballot_sync(FULL_WARP, __ldcg(&p.channel_expert(own_column)) < 0);
             ggml_cuda_pdl_sync();
             trigger();
 
             const int place = grid.routes.places[own_column];
-            go_to(place);
+            places.go_to(place);
             if (int(threadIdx.x) < grid.copies) {
                 grid.routes.batch_columns[place] = own_column;
             }
         }
         __syncwarp();
 
-        const int   block = first + lane / chunks * stride;
-        const uint4 bytes = quants[warp][lane];
-        for_each_copy(block, [&](char * operand, const int token, int) {
-            if (block < p.blocks) {
-                *(uint4 *) (operand + layout.quants(token, lane % chunks)) = bytes;
+        constexpr int chunks = step::weights / CHUNK_WEIGHTS;
+
+        const int   own_step = first + lane / chunks * stride;
+        const uint4 quants   = shared_at<uint4>(staging + lane * sizeof(uint4));
+        places.for_each_copy(own_step, [&](char * operand, const int token, int) {
+            if (own_step < steps) {
+                *(uint4 *) (operand + operand_layout<step>{ width }.quants(token, lane % chunks)) = quants;
             }
         });
         __syncwarp();
     }
 
-    // Quants do not depend on a common factor, so the norm's divisor goes into the scales alone.
     if (p.norm_weights) {
         squares = warp_reduce_sum(squares);
         if (lane == 0) {
@@ -169,23 +247,14 @@ static __global__ void ternary_quantize(const pdl_trigger trigger, const TERNARY
     }
     __syncthreads();
 
-    float factor = layout.token_unit;
+    const int row_length  = p.blocks * step::format::weights;
+    float     inverse_rms = 1.0f;
     if (p.norm_weights) {
-        const float inverse_rms = rsqrtf(warp_reduce_sum(lane < warps ? warp_squares[lane] : 0.0f) / (p.blocks * weights) + p.norm_eps);
-        factor *= inverse_rms;
-        if (has_transform && p.transform.normalized) {
-            store_normalized(p, at.y, p.blocks * weights, inverse_rms);
-        }
+        inverse_rms = rsqrtf(warp_reduce_sum(lane < warps ? warp_squares[lane] : 0.0f) / row_length + p.norm_eps);
     }
-    for (int first = warp * WARP_SIZE; first < p.blocks; first += blockDim.x) {
-        const int   block = min(first + lane, p.blocks - 1);
-        const uint2 found = quantize_scales[block];
-        for_each_copy(block, [&](char * operand, const int token, const int copy) {
-            if (block == first + lane) {
-                *(uint4 *) (operand + layout.preset(token)) = layout.make_preset(found.y);
-                *(float *) (operand + layout.scale(token))  = skipped >> copy & 1 ? 0.0f : __uint_as_float(found.x) * factor;
-            }
-        });
+    store_scales(places, results, inverse_rms * TOKEN_UNIT, skipped);
+    if (has_transform && p.transform.normalized) {
+        store_normalized(p, at.y, row_length, inverse_rms);
     }
 #else
     GGML_UNUSED_VARS(trigger, p, grid);
@@ -193,4 +262,4 @@ static __global__ void ternary_quantize(const pdl_trigger trigger, const TERNARY
 #endif // AMPERE_MMA_AVAILABLE
 }
 
-} // namespace ggml_ternary
+} // namespace ggml_ternary::prefill
