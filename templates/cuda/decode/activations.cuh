@@ -99,7 +99,7 @@ class activation_loader {
                 }
             });
             ggml_cuda_pdl_sync(); // in the loop, so that the first addresses and the norm's weights are ready when it returns
-            const float * row = x + token * p.token_stride;
+            const float * row = x;
             for_each_in_batch([&](const int i, const int own_step, int) {
                 values[i].load(row, own_step);
                 row += one_token ? 0 : p.token_stride;
@@ -115,7 +115,9 @@ class activation_loader {
                 }
             });
 
-            token = one_token || token + batch >= tokens ? 0 : token + batch;
+            const int next_token = one_token || token + batch >= tokens ? 0 : token + batch;
+            x += (next_token - token) * p.token_stride;
+            token = next_token;
             step += one_token ? batch * CONSUMER_WARPS : token == 0 ? CONSUMER_WARPS : 0;
         } while (step < l.steps_per_row);
     }

@@ -10,6 +10,7 @@ namespace ggml_ternary::decode {
 constexpr int RESERVED_SHARED_BYTES = 1024; // by the driver, for each CTA
 constexpr int ENOUGH_STAGES         = 3;    // one being read, one on its way, and one to spare
 constexpr int MAX_TOKEN_GROUPS      = 4;
+constexpr int MANY_ACTIVATIONS      = 32768;
 constexpr int SPEC_TILE_WEIGHTS     = 4096; // in each row of the tiles that the architecture spec counts
 
 // What the heuristics need to know of an instance of the kernel.
@@ -42,6 +43,14 @@ static void regroup_tokens(product_desc & p, const decode_tiles & spec, const in
     p.x_strides[0] = tokens * p.token_stride;
 }
 
+// Whether ternary_transform quantizes the activations once for all CTAs. Its launch also pays for an input that needs no transform,
+// if that is so large that each CTA would take longer to read it as floats.
+static bool quantizes_once(const product_desc & p) {
+    const int64_t row_length = p.blocks * ggml_blck_size(p.type);
+    return p.transform.is_present() ||
+           (!p.ids && p.channels == 1 && row_length % TRANSFORM_SPAN == 0 && p.tokens * row_length >= MANY_ACTIVATIONS);
+}
+
 // Whether the kernel can take the product, and should be quicker with it than the prefill kernel.
 static bool suits(const product_desc & p, const decode_tiles & spec, const int channels, const int sms) {
     // Every CTA reads all activations of its channel, which pays only while they are few.
@@ -51,7 +60,7 @@ static bool suits(const product_desc & p, const decode_tiles & spec, const int c
     const bool has_few_ids = !p.ids || p.channels <= spec.max_ids_per_expert * p.experts;
 
     // One CTA may write its rows before another has read x, unless ternary_transform has read it for all of them.
-    const bool keeps_x = !p.overwrites_x || p.transform.is_present();
+    const bool keeps_x = !p.overwrites_x || quantizes_once(p);
 
     return is_small && has_few_ids && keeps_x && channels <= sms / p.matrix_count;
 }
@@ -95,7 +104,7 @@ class planner {
 
         // With ternary_transform between two products that is never sure, since its CTAs delay some of the later product's.
         // Such a product leaves room only for the small kernels around it.
-        const bool is_transformed = p.transform.is_present();
+        const bool is_transformed = quantizes_once(p);
 
         fit_stages((is_transformed ? max_shared_bytes * 5 / 8 : the_rest) - fixed_bytes);
         leaves_room = !is_transformed && has_tma_and_pdl && fits_twice && l.stages >= ENOUGH_STAGES;
@@ -211,7 +220,7 @@ static next_weights first_weights(const product_desc & p, const decode_tiles & s
     const int64_t bytes           = 2 * spec.slots_in_flight * spec_tile_bytes * sms;
 
     next_weights next = {};
-    if (!p.transform.is_present() || !p.constant_weights) {
+    if (!quantizes_once(p) || !p.constant_weights) {
         return next;
     }
     const int64_t rows  = p.gate ? 2 * p.matrices[0].rows : p.matrices[0].rows + p.matrices[1].rows + p.matrices[2].rows;

@@ -64,7 +64,7 @@ static bool launch(launch_queue & queue, product_desc & p, const product_desc * 
     plan.l.columns = columns;
 
     queue.announce(first_weights(p, spec, queue.device().nsm));
-    if (p.transform.is_present()) {
+    if (quantizes_once(p)) {
         plan.l.quantized_x = launch_transform<type, planes>(queue, p);
     }
 
