@@ -193,6 +193,12 @@ def test_a_drop_that_makes_no_sense_is_refused(added, dropped, error):
         change_formats(select(["tq1_0"]), added, dropped)
 
 
+@pytest.mark.parametrize("limit", ["max_attention_cells: 0", "decode: {max_attention_cells: 0}"])
+def test_the_limit_of_attention_is_read_from_its_place_in_either_release(write, limit):
+    mine = load_arch(write(f"{{name: hopper, provenance: mine, extends: hopper, {limit}}}"))
+    assert mine == load_arch("hopper").model_copy(update={"provenance": "mine", "max_attention_cells": 0})
+
+
 def test_an_architecture_extends_another_key_by_key(write):
     hopper = load_arch("hopper")
     write("{name: base, provenance: a guess, extends: Hopper, prefill: {max_splits: 3}}", "base.yaml")

@@ -15,7 +15,6 @@ decode:
   max_activations: 131072
   max_regrouped_tiles: 6
   max_ids_per_expert: 2
-  max_attention_cells: 8192
 prefill:
   tokens: [16, 32, 48, 64, 96, 128]
   max_splits: 8

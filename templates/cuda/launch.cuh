@@ -97,11 +97,25 @@ class launch_queue {
     template <typename... Params, typename... Args>
     void launch(void (*kernel)(pdl_trigger, Params...), const dim3 grid, const dim3 threads, const size_t shared_bytes,
                 const Args &... args) {
-        issue_pending(true);
         const ggml_cuda_kernel_launch_params params(grid, threads, shared_bytes, ctx.stream());
-        pending     = [=](const pdl_trigger trigger) { ggml_cuda_kernel_launch(kernel, params, trigger, Params(args)...); };
-        previous    = {};
-        owes_launch = false;
+        hold([=](const pdl_trigger trigger) { ggml_cuda_kernel_launch(kernel, params, trigger, Params(args)...); });
+    }
+
+    // The same, with clusters of `cluster_ctas` along grid.x. Needs Hopper or later.
+    template <typename... Params, typename... Args>
+    void launch_in_clusters(void (*kernel)(pdl_trigger, Params...), const unsigned cluster_ctas, const dim3 grid, const dim3 threads,
+                            const size_t shared_bytes, const Args &... args) {
+        hold([=, stream = ctx.stream()](const pdl_trigger trigger) {
+            cudaLaunchAttribute attributes[2] = {};
+            attributes[0].id                  = cudaLaunchAttributeClusterDimension;
+            attributes[0].val.clusterDim      = { cluster_ctas, 1, 1 };
+            attributes[1].id                  = cudaLaunchAttributeProgrammaticStreamSerialization;
+#ifdef GGML_CUDA_USE_PDL
+            attributes[1].val.programmaticStreamSerializationAllowed = ggml_cuda_kernel_can_use_pdl((const void *) kernel);
+#endif // GGML_CUDA_USE_PDL
+            const cudaLaunchConfig_t config = { grid, threads, shared_bytes, stream, attributes, unsigned(std::size(attributes)) };
+            CUDA_CHECK(cudaLaunchKernelEx(&config, kernel, trigger, Params(args)...));
+        });
     }
 
     // Memory for the launches up to the next call of expire_scratch. Whoever asks for it must launch.
@@ -127,6 +141,13 @@ class launch_queue {
     next_weights                                             announced       = {};
     bool                                                     scratch_expired = false;
     bool                                                     owes_launch     = false;
+
+    void hold(std::function<void(pdl_trigger)> launch) {
+        issue_pending(true);
+        pending     = std::move(launch);
+        previous    = {};
+        owes_launch = false;
+    }
 
     void issue_pending(const bool next_is_ours) {
         if (pending) {

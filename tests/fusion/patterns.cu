@@ -49,23 +49,36 @@ struct model {
     }
 
     // Returns the ROPE of Q and the FLASH_ATTN_EXT.
-    std::pair<ggml_tensor *, ggml_tensor *> attention() {
+    std::pair<ggml_tensor *, ggml_tensor *> attention(const ggml_type cache_type = GGML_TYPE_F16) {
         constexpr int size = 128, heads = WIDTH / size, cells = 256;
 
         ggml_tensor * positions = ggml_new_tensor_1d(ctx, GGML_TYPE_I32, 1);
         ggml_tensor * cell      = ggml_new_tensor_1d(ctx, GGML_TYPE_I64, 1);
 
-        const auto rotated = [&] { return ggml_rope(ctx, ggml_reshape_3d(ctx, project(x), size, heads, 1), positions, size, 0); };
+        const auto spread = [&](ggml_tensor * values, const int order) {
+            if (!ggml_is_quantized(cache_type)) {
+                return values;
+            }
+            ggml_tensor * matrix = ggml_new_tensor_2d(ctx, GGML_TYPE_F32, order, order);
+            ggml_tensor * result = ggml_mul_mat(ctx, matrix, ggml_reshape_2d(ctx, values, order, WIDTH / order));
+            ggml_mul_mat_set_hint(result, GGML_HINT_SRC0_IS_HADAMARD);
+            return ggml_reshape(ctx, result, values);
+        };
+        const auto rotated = [&] {
+            return spread(ggml_rope(ctx, ggml_reshape_3d(ctx, project(x), size, heads, 1), positions, size, 0), size);
+        };
         const auto cached  = [&](ggml_tensor * values) {
-            ggml_tensor * cache = ggml_new_tensor_2d(weights, GGML_TYPE_F16, WIDTH, cells);
+            ggml_tensor * cache = ggml_new_tensor_2d(weights, cache_type, WIDTH, cells);
             expand(ggml_set_rows(ctx, cache, ggml_reshape_2d(ctx, values, WIDTH, 1), cell));
-            return ggml_view_3d(ctx, cache, size, cells, heads, cache->nb[1], size * sizeof(ggml_fp16_t), 0);
+            return ggml_view_3d(ctx, cache, size, cells, heads, cache->nb[1], ggml_row_size(cache_type, size), 0);
         };
         ggml_tensor * q    = expand(rotated());
         ggml_tensor * k    = cached(rotated());
-        ggml_tensor * v    = cached(project(x));
+        ggml_tensor * v    = cached(spread(project(x), 64));
         ggml_tensor * mask = ggml_new_tensor_2d(ctx, GGML_TYPE_F16, cells, 1);
-        return { q, expand(ggml_flash_attn_ext(ctx, ggml_permute(ctx, q, 0, 2, 1, 3), k, v, mask, 0.1f, 0.0f, 0.0f)) };
+        ggml_tensor * node = ggml_flash_attn_ext(ctx, ggml_permute(ctx, q, 0, 2, 1, 3), k, v, mask, 0.1f, 0.0f, 0.0f);
+        expand(spread(node, 64));
+        return { q, node };
     }
 
     void rotated_product() {
@@ -128,6 +141,7 @@ int main() {
         m.expand(ggml_mul(m.ctx, gate, m.project(m.x)));
     });
     show("attention", [](model & m) { m.attention(); });
+    show("quantized cache", [](model & m) { m.attention(GGML_TYPE_Q8_0); });
     show("new parameter of ROPE", [](model & m) { m.attention().first->op_params[0] = 1; });
     show("new parameter of attention", [](model & m) { m.attention().second->op_params[9] = 1; });
     show("new operand of attention", [](model & m) { m.attention().second->src[GGML_MAX_SRC - 1] = m.x; });

@@ -25,6 +25,7 @@ EXPECTED = {
     "rotated": "RMS_NORM MUL MUL MUL_MAT MUL_MAT | NEG",
     "ReLU squared": "MUL_MAT RELU SQR MUL_MAT MUL",
     "attention": f"{QKV} | ROPE ROPE SET_ROWS SET_ROWS FLASH_ATTN_EXT",
+    "quantized cache": f"{QKV} | ROPE MUL_MAT ROPE MUL_MAT SET_ROWS MUL_MAT SET_ROWS FLASH_ATTN_EXT MUL_MAT",
     "new parameter of ROPE": f"{QKV} | ROPE | ROPE SET_ROWS SET_ROWS | FLASH_ATTN_EXT",
     "new parameter of attention": f"{QKV} | ROPE ROPE SET_ROWS SET_ROWS | FLASH_ATTN_EXT",
     "new operand of attention": f"{QKV} | ROPE ROPE SET_ROWS SET_ROWS | FLASH_ATTN_EXT",

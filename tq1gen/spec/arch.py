@@ -1,8 +1,8 @@
 """The tile choices of a GPU family."""
 
-from typing import get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from tq1gen.spec.base import Name, Spec, SpecFault
 from tq1gen.spec.gpus import Gpu, Limits, gpus_between, gpus_of_table
@@ -36,6 +36,16 @@ class Arch(Spec):
     mmq: MmqTable | None = None
     decode: DecodeTiles | None = None
     prefill: PrefillTiles | None = None
+    max_attention_cells: Annotated[int, Field(ge=0, le=1 << 30)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, keys: Any) -> Any:
+        """Specs and records of 0.2 have attention's limit among the keys of `decode`."""
+        match keys:
+            case {"decode": {"max_attention_cells": limit, **decode}}:
+                return keys | {"decode": decode, "max_attention_cells": limit}
+        return keys
 
     @classmethod
     def kernel_models(cls) -> dict[str, type[Spec]]:

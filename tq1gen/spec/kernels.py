@@ -22,7 +22,6 @@ class DecodeTiles(Spec):
     max_activations: Annotated[int, Field(ge=256, le=1 << 20, description="tokens times row length")]
     max_regrouped_tiles: Annotated[int, Field(ge=0, le=24, description="on each SM, for a larger batch")] = 6
     max_ids_per_expert: Annotated[int, Field(ge=0, le=1000)] = 2
-    max_attention_cells: Annotated[int, Field(ge=0, le=1 << 17, json_schema_extra={"tuned": False})] = 8192
 
     @model_validator(mode="before")
     @classmethod

@@ -25,6 +25,7 @@ MAX_ROUNDING = 0.04  # has none
 MAX_RATIO_TO_Q8_0 = 8  # Q8_0 has a scale for each 32 activations, and our formats as few as one for 256
 
 _LEAST_JUDGED = 0.9  # of the configurations
+_FILLER_CELLS = 32768  # enough for attention to split the cache over the whole GPU
 
 
 @dataclass
@@ -74,8 +75,6 @@ class _Comparer:
         self._subject = subject
         self._threads = threads
         self._gpu_turns = threading.Semaphore(GPU_PROCESSES)
-        limits = [arch.decode.max_attention_cells for arch in subject.selection.archs if arch.decode]
-        self._filler_cells = max(limits, default=0)
 
     def try_all(self, trials: Sequence[_Trial]) -> None:
         with tempfile.TemporaryDirectory(prefix="tq1gen-architectures-") as name:
@@ -129,7 +128,7 @@ class _Comparer:
             for cpu in references
         ]
         with self._gpu_turns:
-            record_on_gpu(self._subject, recordings, self._filler_cells)
+            record_on_gpu(self._subject, recordings, _FILLER_CELLS)
         return recordings
 
 

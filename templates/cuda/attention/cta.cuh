@@ -1,232 +1,219 @@
 #pragma once
 
-// The work of one CUDA block of the attention kernels.
-//
-// It takes up to four heads of Q that share their K and V, and one split of the cache. In each pass, every group of
-// lanes takes one cell, and the splits take turns with the passes. The token's own K and V never come from the cache.
+// The work of one CTA of the attention kernels: the prologue computes the heads, each warp then attends to its own tiles, and
+// the epilogue merges the warps' sums.
 
+#include "quantize.cuh"
 #include "softmax.cuh"
-#include "heads.cuh"
+#include "tiles.cuh"
 
-namespace ggml_ternary {
+namespace ggml_ternary::attention {
 
-constexpr int ATTENTION_THREADS = 256;
-constexpr int ATTENTION_DEPTH   = 8; // passes whose copies are in flight
-
-// K or V.
-struct cache_desc {
-    const half * data;
-    int64_t      cell_stride;
-    int64_t      first_cell; // of those that attention sees, as the write counts them
-};
-
-struct attention_desc {
-    qkv_desc   qkv; // in this order
-    cache_desc caches[2];
-    const half *  mask;
-    int           cells;
-    int           passes; // of each split
-    int           heads_per_kv;
-    float         scale;
-    float2 *      dst;
-
-    partial_softmax * parts; // by head, pair of values and split, unless a cluster merges them
-};
-
-// The dynamic shared memory, which the masks of the split's cells follow.
-template <int size>
-struct attention_shared {
-    static constexpr int groups = ATTENTION_THREADS / online_softmax<size>::lanes;
-
-    union {
-        uint4 ring[ATTENTION_DEPTH][2][ATTENTION_THREADS]; // each thread reads only what it has copied
-        float results[groups][ATTENTION_HEADS][size];
-    };
-
-    float           queries[ATTENTION_HEADS][size];
-    half            own[2][size];
-    partial_softmax parts[ATTENTION_HEADS * size / 2]; // that a cluster sends this block
-    float2          totals[groups][ATTENTION_HEADS];   // highest, total
-    int             own_cells[2];
-};
-
-#ifdef AMPERE_MMA_AVAILABLE
-
-template <int size>
+template <int size, bool quantized>
 class attention_cta {
-    using shared_t = attention_shared<size>;
+    using shape = cta_shape<size>;
 
-    static constexpr int groups = shared_t::groups;
+    static constexpr int query_pairs = size / 2;
 
     const attention_desc & a;
-    shared_t &                shared;
-    half * const              masks = (half *) (&shared + 1);
+    const launch_layout &  l;
+    shared_heads<size> &   shared;
 
-    const int lane       = threadIdx.x % online_softmax<size>::lanes;
-    const int group      = threadIdx.x / online_softmax<size>::lanes;
-    const int kv_head    = blockIdx.z;
-    const int first_head = kv_head * a.heads_per_kv + blockIdx.y * ATTENTION_HEADS;
-    const int heads      = min(ATTENTION_HEADS, int(a.heads_per_kv - blockIdx.y * ATTENTION_HEADS));
+    const int lane        = threadIdx.x % WARP_SIZE;
+    const int warp        = warp_uniform(int(threadIdx.x / WARP_SIZE));
+    const int slice       = blockIdx.z;
+    const int kv_head     = blockIdx.y / l.query_groups;
+    const int first_query = blockIdx.y % l.query_groups * l.cta_queries;
+    const int queries     = min(l.cta_queries, a.queries() - first_query);
 
-    const uint4 * firsts[2]; // the lane's part of its first cell of K and V
-    uint32_t      pass_strides[2];
+    // The splits take turns with the tiles, so that each gets its share of a short stretch of visible cells.
+    const int first_cell = (warp * gridDim.x + blockIdx.x) * TILE_CELLS;
+    const int cell_step  = shape::warps * gridDim.x * TILE_CELLS;
 
-    static __device__ __forceinline__ bool is_visible(const half mask) { return __half2float(mask) != -INFINITY; }
+    const mask_reader masks{ a, slice, first_query, queries };
 
-    __device__ __forceinline__ int cell_of(const int pass, const int in_pass) const {
-        return (pass * gridDim.x + blockIdx.x) * groups + in_pass;
-    }
+    const cache_reader<size, quantized> cache{ a, l, stage_of(warp), kv_head };
 
-    __device__ __forceinline__ const uint4 * address(const int side, const int pass) const {
-        return firsts[side] + uint64_t(pass_strides[side]) * uint32_t(pass);
-    }
+    __device__ __forceinline__ char * stage_of(const int owner) const { return (char *) (&shared + 1) + owner * l.stage_bytes; }
 
-    __device__ __forceinline__ void copy(const int pass, const bool wanted) const {
-#pragma unroll
-        for (int side = 0; side < 2 && wanted; ++side) {
-            cp_async_cg_16<0>(__cvta_generic_to_shared(&shared.ring[pass % ATTENTION_DEPTH][side][threadIdx.x]),
-                              address(side, pass));
+    // One of shared.heads.
+    struct head_id {
+        int role; // its index in a.heads
+        int token;
+        int index;
+    };
+
+    __device__ __forceinline__ head_id identify(const int slot) const {
+        if (slot < queries) {
+            const int query = first_query + slot;
+            return { 0, slice * a.slice_tokens + query / a.heads_per_kv, kv_head * a.heads_per_kv + query % a.heads_per_kv };
         }
-        cp_async_commit();
+        return { 1 + (slot - queries) % 2, (slot - queries) / 2, kv_head };
     }
 
-    // Returns a bit for each of the first passes whose cell seems visible. The mask may not be written yet, so it must not stay in L1.
-    __device__ __forceinline__ uint32_t prefetch() const {
-        uint32_t guessed = 0;
-#pragma unroll
-        for (int pass = 0; pass < ATTENTION_DEPTH; ++pass) {
-            guessed |= (cell_of(pass, group) < a.cells && is_visible(__ldcg(a.mask + cell_of(pass, group)))) << pass;
-        }
+    // Puts a loaded head into its slot. Of all the CTAs that compute a head of K or V, one writes it to the cache.
+    __device__ __forceinline__ void store_head(const int slot, const head_id & id, const norm_rope<size> & head, const int64_t row) const {
+        half * values = (half *) shared.heads[slot];
+
+        const bool writes = slot >= queries && blockIdx.x == 0 && first_query == 0 && slice == 0;
+        char *     dst    = writes ? a.heads[id.role].dst_of(row, kv_head) : nullptr;
+
+        if constexpr (quantized) {
+            rotate_and_quantize(head, a.heads[id.role], (float2 *) stage_of(warp), dst,
+                                [&](const int pair, const float2 both) { ((half2 *) values)[pair] = __float22half2_rn(both); });
+        } else {
+            head.apply([&](const int i, const float value) { values[i] = value; });
 #pragma unroll 1
-        for (int pass = 0; guessed >> pass; ++pass) {
-            if (guessed >> pass & 1) {
-                prefetch_l2(address(0, pass));
-                prefetch_l2(address(1, pass));
+            for (int i = a.q().size + lane; i < size; i += WARP_SIZE) {
+                values[i] = 0.0f;
             }
         }
-        return guessed;
+
+        if (slot < queries) {
+            shared.first_dst_pairs[slot] = (id.token * a.q().count + id.index) * (a.q().size / 2);
+            return;
+        }
+        shared.fresh_rows[id.token][id.role - 1] = row;
+        __syncwarp();
+        if (writes && !(quantized && a.heads[id.role].is_quantized()) && lane * CP_ASYNC_BYTES < a.heads[id.role].dst_head_bytes) {
+            ((uint4 *) dst)[lane] = ((const uint4 *) values)[lane];
+        }
     }
 
-    // Waits for the previous kernel. Four warps then transform the heads of Q, two those of K and V, and two fetch the masks.
-    // Each instruction after the wait costs several cycles, since an SM has so few warps.
-    __device__ __forceinline__ void prepare(const uint32_t guessed) const {
-        const int warp = threadIdx.x / WARP_SIZE;
-        const int side = warp - ATTENTION_HEADS;
+    // Waits for the previous kernel, and fills shared.heads. It leaves the copies of the first tile and the loads of the second
+    // in flight. A short cache's time is mostly latency, so all loads start together, those of K and V on a guess.
+    template <typename F>
+    __device__ __forceinline__ void prologue(tile & first, tile_entries & second, const F after_wait) const {
+        const int slots = queries + 2 * l.fresh_tokens;
 
-        const heads_desc &    role = a.qkv.heads[side < 0 ? 0 : 1 + side % 2];
-        const head_transform<size> head(role, 0, side < 0 ? first_head + min(warp, heads - 1) : kv_head);
+        const tile_entries guessed = masks.load<true>(first_cell);
+
+        head_id         id = identify(min(warp, slots - 1));
+        norm_rope<size> head(a.heads[id.role], id.token, id.index);
+
+        const auto load_head = [&] {
+            head.load();
+            return id.role > 0 ? a.heads[id.role].cells[id.token] : 0;
+        };
+
+        const tile guess = masks.resolve(guessed);
+        cache.prefetch(guess);
 
         ggml_cuda_pdl_sync();
-#pragma unroll
-        for (int pass = 0; pass < ATTENTION_DEPTH && pass < a.passes; ++pass) {
-            copy(pass, guessed >> pass & 1);
+        after_wait();
+        int64_t row = load_head();
+
+        const tile_entries entries = masks.load<false>(first_cell);
+        second                     = masks.load<false>(first_cell + cell_step);
+        cache.copy(0, guess);
+        cache.copy(1, guess);
+
+#pragma unroll 1
+        for (int slot = warp; slot < slots;) {
+            store_head(slot, id, head, row);
+            slot += shape::warps;
+            if (slot < slots) {
+                id   = identify(slot);
+                head = norm_rope<size>(a.heads[id.role], id.token, id.index);
+                row  = load_head();
+            }
         }
 
-        if (side < 0) {
-            head.transform([&](const int i, const float value) { shared.queries[warp][i] = value * a.scale; });
-        } else if (side < 2) {
-            const int64_t cell = role.cells[0];
+        first = masks.resolve(entries);
+        if (__any_sync(FULL_WARP, first.row != guess.row) || first.is_empty != guess.is_empty) {
+            cp_async_wait_group<0>();
+            cache.copy(0, first);
+            cache.copy(1, first);
+        }
+        __syncthreads();
+    }
 
-            head.transform([&](const int i, const float value) { shared.own[side][i] = value; });
-            if (threadIdx.x % WARP_SIZE == 0) {
-                shared.own_cells[side] = cell - a.caches[side].first_cell;
+    // Waits for K or V of the tile, and returns it in F16. Another CTA may be writing the fresh tokens' rows right now,
+    // so this one's own results replace what was copied from there.
+    __device__ __forceinline__ const char * receive(const int side, const tile & cells) const {
+        cp_async_wait_group<1>();
+        __syncwarp();
+
+        char * rows = cache.unpack(side, cells);
+#pragma unroll 1
+        for (int token = 0; token < l.fresh_tokens; ++token) {
+            const uint4 * fresh = (const uint4 *) shared.heads[queries + 2 * token + side];
+#pragma unroll 1
+            for (uint32_t hits = __ballot_sync(FULL_WARP, lane < TILE_CELLS && cells.row == shared.fresh_rows[token][side]); hits;
+                 hits &= hits - 1) {
+                if (lane * CP_ASYNC_BYTES < size * int(sizeof(half))) {
+                    ((uint4 *) (rows + (__ffs(hits) - 1) * shape::pitch))[lane] = fresh[lane];
+                }
+            }
+        }
+        __syncwarp();
+        return rows;
+    }
+
+    // The next K is copied while V is used, and the next V while K is. So two groups of copies are always pending.
+    __device__ __forceinline__ void attend(tile current, tile_entries upcoming) const {
+        online_softmax<size> softmax(shared.heads[0], queries);
+#pragma unroll 1
+        for (int cell = first_cell; cell < a.cells; cell += cell_step) {
+            if (!current.is_empty) {
+                softmax.score(receive(0, current), current.masks, a.scale);
+            }
+            const tile next = masks.resolve(upcoming);
+            __syncwarp();
+            cache.copy(0, next);
+            upcoming = masks.load<false>(cell + 2 * cell_step);
+
+            if (!current.is_empty) {
+                softmax.add(receive(1, current));
             }
             __syncwarp();
-            if (blockIdx.x == 0 && blockIdx.y == 0 && threadIdx.x % WARP_SIZE < size / 8) {
-                ((uint4 *) ((half *) role.dst + cell * role.dst_stride + kv_head * size))[lane] = ((const uint4 *) shared.own[side])[lane];
-            }
-        } else {
-#pragma unroll 4
-            for (int i = threadIdx.x % (2 * WARP_SIZE); i < a.passes * groups; i += 2 * WARP_SIZE) {
-                const int cell = cell_of(i / groups, i % groups);
-                masks[i]       = cell < a.cells ? a.mask[cell] : __float2half(-INFINITY);
-            }
+            cache.copy(1, next);
+            current = next;
         }
+        softmax.store(*(warp_sums<size> *) stage_of(warp));
         __syncthreads();
-    }
-
-    __device__ __forceinline__ void attend(online_softmax<size> & softmax, const uint32_t guessed) const {
-#pragma unroll
-        for (int i = 0; i < 2 * ATTENTION_HEADS; ++i) {
-            ggml_cuda_memcpy_1<16>(softmax.queries[i / 2] + i % 2 * 4, shared.queries[i / 2] + 8 * lane + i % 2 * 4);
-        }
-        const int own_cells[2] = { shared.own_cells[0], shared.own_cells[1] };
-
-        uint32_t missed = ~guessed % (1u << ATTENTION_DEPTH);
-#pragma unroll 1
-        for (int pass = 0; pass < a.passes; ++pass, missed >>= 1) {
-            const half mask = masks[pass * groups + group];
-
-            // Commits end with the last pass, so the last passes wait for them all.
-            pass + ATTENTION_DEPTH <= a.passes ? cp_async_wait_group<ATTENTION_DEPTH - 1>()
-                                                       : cp_async_wait_group<0>();
-            if (__any_sync(0xFFFFFFFF, is_visible(mask))) {
-                uint4 cell[2] = {};
-#pragma unroll
-                for (int side = 0; side < 2 && is_visible(mask); ++side) {
-                    if (cell_of(pass, group) == own_cells[side]) {
-                        cell[side] = ((const uint4 *) shared.own[side])[lane];
-                    } else if (missed & 1) {
-                        cell[side] = *address(side, pass);
-                    } else {
-                        cell[side] = shared.ring[pass % ATTENTION_DEPTH][side][threadIdx.x];
-                    }
-                }
-                softmax.add(cell[0], cell[1], __half2float(mask));
-            }
-
-            if (const int next = pass + ATTENTION_DEPTH; next < a.passes) {
-                copy(next, is_visible(masks[next * groups + group]));
-            }
-        }
-    }
-
-    template <typename F>
-    __device__ __forceinline__ void finish(const online_softmax<size> & softmax, const F store) const {
-        __syncthreads();
-#pragma unroll
-        for (int i = 0; i < 2 * ATTENTION_HEADS; ++i) {
-            ggml_cuda_memcpy_1<16>(shared.results[group][i / 2] + 8 * lane + i % 2 * 4, softmax.weighted[i / 2] + i % 2 * 4);
-        }
-        if (lane < ATTENTION_HEADS) {
-            shared.totals[group][lane] = { softmax.highest, softmax.total };
-        }
-        __syncthreads();
-
-#pragma unroll 1
-        for (uint32_t pair = threadIdx.x; int(pair) < pairs(); pair += ATTENTION_THREADS) {
-            store(pair, partial_softmax::merge<groups>([&](const int i) {
-                      const float2 totals = shared.totals[i][pair / (size / 2)];
-                      return partial_softmax{ ((const float2 *) shared.results[i])[pair], totals.x, totals.y };
-                  }));
-        }
     }
 
   public:
-    __device__ __forceinline__ attention_cta(const attention_desc & a, shared_t & shared) : a(a), shared(shared) {
-#pragma unroll
-        for (int side = 0; side < 2; ++side) {
-            firsts[side] = (const uint4 *) (a.caches[side].data + cell_of(0, group) * a.caches[side].cell_stride + kv_head * size) + lane;
-            pass_strides[side] = gridDim.x * groups * a.caches[side].cell_stride / 8;
+    __device__ __forceinline__ attention_cta(const attention_desc & a, const launch_layout & l, void * memory)
+        : a(a), l(l), shared(*(shared_heads<size> *) memory) {}
+
+    // Calls store(pair, its sums over this CTA's cells) for each pair of values of each query. A warp has one span at a time.
+    // Calls after_wait() right after the PDL wait.
+    template <typename F, typename G>
+    __device__ __forceinline__ void run(const F after_wait, const G store) const {
+        tile         first;
+        tile_entries second;
+        prologue(first, second, after_wait);
+        attend(first, second);
+
+#pragma unroll 1
+        for (uint32_t pair = threadIdx.x; pair < pairs(); pair += shape::threads) {
+            partial_softmax part = partial_softmax::merge<shape::warps>([&](const int owner) {
+                const auto & sums    = *(const warp_sums<size> *) stage_of(owner);
+                const float2 weights = sums.weights[pair / query_pairs];
+                return partial_softmax{ ((const float2 *) sums.weighted[pair / query_pairs])[pair % query_pairs], weights.x, weights.y };
+            });
+            // The transform is linear, so it need not wait until the splits are merged.
+            if (quantized && a.unrotates) {
+                part.weighted = hadamard_span(part.weighted, rsqrtf(SPAN));
+            }
+            store(pair, part);
         }
     }
 
-    // Calls store(pair, its part) for each pair of values of the block's heads.
-    template <typename F>
-    __device__ __forceinline__ void run(const F store) const {
-        const uint32_t guessed = prefetch();
-        prepare(guessed);
+    __device__ __forceinline__ uint32_t pairs() const { return queries * query_pairs; }
 
-        online_softmax<size> softmax;
-        attend(softmax, guessed);
-        finish(softmax, store);
+    // Calls visit with the pair's index in dst, unless the pair only fills up a short head.
+    template <typename F>
+    __device__ __forceinline__ void with_dst_index(const uint32_t pair, const F visit) const {
+        if (const int in_head = pair % query_pairs; 2 * in_head < a.q().size) {
+            visit(shared.first_dst_pairs[pair / query_pairs] + in_head);
+        }
     }
 
-    __device__ __forceinline__ int first_pair() const { return first_head * size / 2; }
-
-    __device__ __forceinline__ int pairs() const { return heads * size / 2; }
+    // Where the other CTAs of a cluster send their parts.
+    __device__ __forceinline__ partial_softmax * inbox() const { return (partial_softmax *) stage_of(shape::warps); }
 };
 
-#endif // AMPERE_MMA_AVAILABLE
-
-} // namespace ggml_ternary
+} // namespace ggml_ternary::attention

@@ -1,139 +1,128 @@
-// One token's norms, RoPE and cache writes, and the FLASH_ATTN_EXT after them.
+// Attention for generation, with all between the products of Q, K and V and that of the output:
+//
+//   the three chains of heads-pattern.cuh -> FLASH_ATTN_EXT -> the Hadamard MUL_MAT that undoes V's, if V has one
 
+#include "../attention/attention.cuh"
 #include "../attention/heads-pattern.cuh"
-#include "../attention/kernel.cuh"
 #include "../fusion/fusion.cuh"
-#include "../tiles.cuh"
 
 namespace ggml_ternary {
 
-// Whether attention sees the cache that `write` writes, in such a way that the kernel can tell which cell is the token's own.
-static bool describe_cache(cache_desc & cache, const ggml_tensor * seen, const ggml_tensor * write,
-                                   const heads_desc & heads) {
-    const int64_t offset = (const char *) seen->data - (const char *) write->data;
+using namespace attention;
 
-    cache.data        = (const half *) seen->data;
-    cache.cell_stride = heads.dst_stride;
-    cache.first_cell  = offset / int64_t(write->nb[1]);
+// The operands of FLASH_ATTN_EXT after Q, K and V.
+enum attention_operand { OPERAND_MASK = QKV, OPERAND_SINKS, OPERAND_CELL_LISTS, ATTENTION_OPERANDS };
 
-    return seen->type == GGML_TYPE_F16 && seen->ne[0] == heads.size && seen->ne[2] == heads.count && seen->ne[3] == 1 &&
-           seen->nb[1] == write->nb[1] && seen->nb[2] == heads.size * sizeof(half) && offset % int64_t(write->nb[1]) == 0 &&
-           (uintptr_t(seen->data) | seen->nb[1]) % sizeof(uint4) == 0 && seen->nb[1] < 1 << 24 && write->ne[1] <= INT_MAX;
+// Its op parameters without those for ALiBi, a soft cap and sparse masks. The sums are F32 whatever the precision.
+constexpr int        ATTENTION_SCALE = 0, ATTENTION_PRECISION = 3;
+constexpr understood KNOWN_ATTENTION = { ATTENTION_OPERANDS, params(ATTENTION_SCALE, ATTENTION_PRECISION) };
+
+// Whether `seen` is the chain's result as [head size, tokens of a slice, heads, slices].
+static bool is_query(const ggml_tensor * seen, const heads_chain & chain) {
+    const size_t head_bytes  = chain.size * sizeof(float);
+    const size_t token_bytes = chain.count * head_bytes;
+    return seen->data == chain.result->data && seen->ne[0] == chain.size && seen->ne[2] == chain.count &&
+           seen->ne[1] * seen->ne[3] == chain.tokens && seen->nb[2] == head_bytes && (seen->ne[1] == 1 || seen->nb[1] == token_bytes) &&
+           (seen->ne[3] == 1 || seen->nb[3] == seen->ne[1] * token_bytes);
 }
 
-// The parameters are the scale and the precision, so there are no sinks, ALiBi or soft cap.
-constexpr understood PLAIN_ATTENTION = { 4, params(0, 3) };
+// Which of the rows that the chain writes `seen` has, as [head size, rows, heads, slices].
+static std::optional<cache_view> view_of(const ggml_tensor * seen, const heads_chain & chain) {
+    const ggml_tensor * cache = chain.result;
 
-static bool has_one_mask(const ggml_tensor * node) {
-    const ggml_tensor * mask = node->src[3];
-    return mask && mask->type == GGML_TYPE_F16 && mask->nb[0] == sizeof(half) && ggml_is_matrix(mask);
+    const int64_t row_bytes    = cache->nb[1];
+    const int64_t offset       = (const char *) seen->data - (const char *) cache->data;
+    const int64_t slice_stride = seen->ne[3] == 1 ? 0 : seen->nb[3];
+
+    const bool has_same_rows = seen->type == cache->type && seen->ne[0] == chain.size && seen->ne[2] == chain.count &&
+                               seen->nb[1] == cache->nb[1] && seen->nb[2] == ggml_row_size(cache->type, chain.size) && offset >= 0 &&
+                               offset % row_bytes == 0 && slice_stride % row_bytes == 0;
+    const bool suits_copies  = ggml_is_contiguous(cache) && uintptr_t(cache->data) % sizeof(uint4) == 0 &&
+                               ggml_nbytes(storage_of(cache)) / row_bytes <= INT_MAX / 2;
+    if (!has_same_rows || !suits_copies) {
+        return std::nullopt;
+    }
+    return cache_view{ int(offset / row_bytes), int(seen->ne[1]), int(slice_stride / row_bytes) };
 }
 
-static bool describe(attention_desc & a, const heads_pattern & match, const ggml_tensor * node) {
-    const qkv_desc   qkv  = match.describe();
+class fused_attention : public fusion {
+    heads_pattern       pattern;
+    const heads_chain * chains[QKV] = {}; // in this order
+    const ggml_tensor * node        = nullptr;
+    const ggml_tensor * result      = nullptr;
 
-    for (int role = 0; role < QKV; ++role) {
-        const ggml_tensor * seen = node->src[role];
-        const auto   feeds       = [&](const heads_pattern::chain & c) { return storage_of(c.result) == storage_of(seen); };
-        const auto * chain       = std::find_if(match.chains, match.chains + match.count, feeds);
-        if (chain == match.chains + match.count || (chain->result->op == GGML_OP_SET_ROWS) != (role > 0) || chain->input->ne[2] != 1) {
+    bool describe_heads(attention_desc & a) const {
+        const heads_chain &q = *chains[0], &k = *chains[1], &v = *chains[2];
+
+        const auto view = view_of(node->src[1], k);
+        if (!is_query(node->src[0], q) || !view || !(view == view_of(node->src[2], v)) || k.size != q.size || v.size != q.size ||
+            v.count != k.count || q.count % k.count != 0) {
             return false;
         }
-
-        const heads_desc & heads = a.qkv.heads[role] = qkv.heads[chain - match.chains];
-
-        const bool is_query = seen->ne[0] == heads.size && seen->ne[2] == heads.count && seen->nb[2] == chain->result->nb[1] &&
-                              ggml_nelements(seen) == ggml_nelements(chain->result);
-        if (role == 0 ? !is_query : !describe_cache(a.caches[role - 1], seen, chain->result, heads)) {
-            return false;
-        }
-    }
-
-    const auto & [q, k, v] = a.qkv.heads;
-    if (k.size != q.size || v.size != q.size || v.count != k.count || q.count % k.count != 0 || k.dst == v.dst) {
-        return false;
-    }
-    a.mask         = (const half *) node->src[3]->data;
-    a.cells        = node->src[1]->ne[1];
-    a.heads_per_kv = q.count / k.count;
-    a.scale        = ggml_get_op_params_f32(node, 0);
-    a.dst          = (float2 *) node->data;
-    return uintptr_t(node->data) % sizeof(float2) == 0;
-}
-
-template <int size>
-static bool launch_attention(launch_queue & queue, attention_desc & a) {
-    using shared = attention_shared<size>;
-
-    if (a.qkv.heads[0].size != size) {
-        return false;
-    }
-
-    const auto & device = queue.device();
-
-    dim3 grid(1, ceil_div(a.heads_per_kv, ATTENTION_HEADS), a.qkv.heads[1].count);
-
-    // A cluster saves the second launch, and with it about as much as eight passes take.
-    const int  passes    = ceil_div(a.cells, shared::groups);
-    const int  splits    = std::clamp<int>(device.nsm / (grid.y * grid.z), 1, std::min(passes, ATTENTION_MAX_SPLITS));
-    const bool clustered = loaded_arch() >= GGML_CUDA_CC_HOPPER && splits >= ATTENTION_CLUSTER_SPLITS &&
-                           passes / ATTENTION_CLUSTER_SPLITS <= passes / splits + 8;
-
-    grid.x   = clustered ? ATTENTION_CLUSTER_SPLITS : splits;
-    a.passes = ceil_div(passes, grid.x);
-
-    const size_t shared_bytes = sizeof(shared) + size_t(a.passes) * shared::groups * sizeof(half);
-    if (shared_bytes > device.smpbo) {
-        return false;
-    }
-
-    allow_max_shared_memory<ternary_attend<size>>(queue.ctx.device);
-    allow_max_shared_memory<ternary_attend_in_cluster<size>>(queue.ctx.device);
-    allow_max_shared_memory<ternary_merge_splits>(queue.ctx.device);
-
-    if (clustered) {
-        queue.launch(ternary_attend_in_cluster<size>, grid, ATTENTION_THREADS, shared_bytes, a);
+        a.heads[0]     = q.describe();
+        a.heads[1]     = k.describe();
+        a.heads[2]     = v.describe();
+        a.view         = *view;
+        a.heads_per_kv = q.count / k.count;
+        a.slice_tokens = node->src[0]->ne[1];
+        a.slices       = node->src[0]->ne[3];
         return true;
     }
 
-    const int pairs = a.qkv.heads[0].count * size / 2;
+    bool describe_mask(attention_desc & a) const {
+        const ggml_tensor * mask  = node->src[OPERAND_MASK];
+        const ggml_tensor * lists = node->src[OPERAND_CELL_LISTS];
 
-    a.parts = queue.scratch<partial_softmax>(splits * pairs);
-    queue.launch(ternary_attend<size>, grid, ATTENTION_THREADS, shared_bytes, a);
-    queue.launch(ternary_merge_splits, pairs * ATTENTION_MAX_SPLITS / MERGE_THREADS, MERGE_THREADS, 0, a.parts, splits, a.dst);
-    return true;
-}
+        a.mask              = (const uint16_t *) mask->data;
+        a.mask_token_stride = mask->nb[1] / sizeof(half);
+        a.mask_slice_stride = mask->ne[3] == 1 ? 0 : mask->nb[3] / sizeof(half);
+        a.cell_lists        = lists ? (const int32_t *) lists->data : nullptr;
+        a.cells             = lists ? lists->ne[0] : a.view.rows;
+        return mask->type == GGML_TYPE_F16 && ggml_is_contiguous(mask) && mask->ne[2] == 1 &&
+               (mask->ne[3] == 1 || mask->ne[3] == a.slices) &&
+               (!lists || (lists->type == GGML_TYPE_I32 && ggml_is_contiguous(lists) && lists->ne[1] == a.slices));
+    }
 
-struct attention : fusion {
-    heads_pattern       pattern;
-    const ggml_tensor * node = nullptr;
-
+  public:
     static bool is_anchor(const ggml_tensor * node) { return heads_pattern::is_anchor(node); }
 
     bool match(subgraph & nodes, const ggml_tensor * anchor) override {
-        if (!pattern.match(nodes, anchor) || pattern.count != QKV) {
+        node = pattern.match(nodes, anchor) ? nodes.next(pattern.last) : nullptr;
+        if (!node || node->op != GGML_OP_FLASH_ATTN_EXT || node->type != GGML_TYPE_F32 || !node->src[OPERAND_MASK] ||
+            node->src[OPERAND_SINKS] || !nodes.claim(node, KNOWN_ATTENTION)) {
             return false;
         }
-        node = nodes.next(pattern.last);
-        if (!node || node->op != GGML_OP_FLASH_ATTN_EXT || node->type != GGML_TYPE_F32 || !nodes.claim(node, PLAIN_ATTENTION)) {
-            return false;
-        }
-        nodes.mark_output(node);
-        for (const heads_pattern::chain & chain : pattern.chains) {
-            if (chain.result->op == GGML_OP_SET_ROWS) {
-                nodes.mark_output(chain.result);
+        for (int i = 0; i < QKV; ++i) {
+            const auto feeds = [&](const heads_chain & chain) { return storage_of(chain.result) == storage_of(node->src[i]); };
+            const auto chain = std::find_if(pattern.chains.begin(), pattern.chains.end(), feeds);
+            if (chain == pattern.chains.end() || chain->is_cached() != (i > 0) || std::count(chains, chains + i, &*chain) > 0) {
+                return false;
             }
+            chains[i] = &*chain;
+        }
+
+        const ggml_tensor * next = nodes.next(node);
+
+        const bool unrotates = next && chains[2]->hadamard_order == SPAN && nodes.attempt([&] {
+            return hadamard_order_of(next) == SPAN && is_reshape_of(next->src[1], node) && nodes.claim(next, KNOWN_HADAMARD) &&
+                   !nodes.is_read_outside(node);
+        });
+        result               = unrotates ? next : node;
+        for (const ggml_tensor * output : { result, chains[1]->result, chains[2]->result }) {
+            nodes.mark_output(output);
         }
         return true;
     }
 
     bool launch(launch_queue & queue) const override {
         attention_desc a;
-        return has_one_mask(node) && describe(a, pattern, node) && a.cells <= get_decode_tiles(loaded_arch()).max_attention_cells &&
-               (launch_attention<64>(queue, a) || launch_attention<128>(queue, a) || launch_attention<256>(queue, a));
+        a.scale     = ggml_get_op_params_f32(node, ATTENTION_SCALE);
+        a.unrotates = result != node;
+        a.dst       = (float2 *) result->data;
+        return uintptr_t(a.dst) % sizeof(float2) == 0 && describe_heads(a) && describe_mask(a) && launch_attention(queue, a);
     }
 };
 
-extern const fusion_kind attention_fusion = kind_of<attention>();
+extern const fusion_kind attention_fusion = kind_of<fused_attention>();
 
 } // namespace ggml_ternary
