@@ -43,15 +43,15 @@ constexpr int SCAN_PRODUCERS = SCAN_THREADS;
 #endif // __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
 
 template <typename T>
-static __device__ __forceinline__ void copy_to_stage(T & to, const T & from, [[maybe_unused]] const uint32_t barrier) {
+static __device__ __forceinline__ void copy_to_stage(T & to, const T * from, [[maybe_unused]] const uint32_t barrier) {
     const uint32_t address = __cvta_generic_to_shared(&to);
     if constexpr (SCAN_PRODUCERS == 1) {
-        tma_copy(address, &from, sizeof(T), barrier);
+        tma_copy(address, from, sizeof(T), barrier);
     } else {
 #pragma unroll
         for (uint32_t first = 0; first < sizeof(T); first += SCAN_THREADS * CP_ASYNC_BYTES) {
             if (const uint32_t offset = first + threadIdx.x % SCAN_THREADS * CP_ASYNC_BYTES; offset < sizeof(T)) {
-                cp_async_cg_16<0>(address + offset, (const char *) &from + offset);
+                cp_async_cg_16<0>(address + offset, (const char *) from + offset);
             }
         }
     }
@@ -67,9 +67,9 @@ static __device__ __forceinline__ void load_chunk(const layer_desc & layer, cons
     const uint32_t barrier = __cvta_generic_to_shared(&memory.is_full[index]);
     scan_stage &   stage   = memory.stages[index];
 
-    copy_to_stage(stage.keys, buffers.keys[place * layer.key_heads + head % layer.key_heads], barrier);
-    copy_to_stage(stage.gates, buffers.gates[place * layer.value_heads + head], barrier);
-    copy_to_stage(stage.values, buffers.values[place * gridDim.x + blockIdx.x], barrier);
+    copy_to_stage(stage.keys, &buffers.keys[place * layer.key_heads + head % layer.key_heads], barrier);
+    copy_to_stage(stage.gates, &buffers.gates[place * layer.value_heads + head], barrier);
+    copy_to_stage(stage.values, &buffers.values[place * gridDim.x + blockIdx.x], barrier);
 #if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
     mbarrier_arrive_expect_tx(barrier, sizeof(scan_stage));
 #else

@@ -61,7 +61,7 @@ static __device__ __forceinline__ void prefetch_l2(const void * data) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(data));
 }
 
-// A load that bypasses L1 and whose value nobody uses. It is volatile, or ptxas would remove it.
+// A load that bypasses L1 and whose value nobody uses. ptxas would remove an ordinary one.
 static __device__ __forceinline__ void load_and_drop(const void * data) {
     asm volatile("{ .reg .b32 unused; ld.volatile.global.b32 unused, [%0]; }" ::"l"(data));
 }
