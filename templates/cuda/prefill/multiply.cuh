@@ -100,8 +100,8 @@ static __device__ __forceinline__ void multiply_step(float2 (&sums)[width / 4], 
 
     constexpr int row_words = SWIZZLE_BYTES / CHUNK_WEIGHTS;
 
-    // Each check also keeps ptxas from loading so far ahead that it runs out of registers. A chain has fewer to spare.
-    constexpr int tokens_per_check = (step::is_chained ? 1 : 2) * SCALED_TOKENS;
+    // Each check also keeps ptxas from loading so far ahead that it runs out of registers. Several groups leave fewer to spare.
+    constexpr int tokens_per_check = (step::groups > 1 ? 1 : 2) * SCALED_TOKENS;
 
     // For ldmatrix, lane i points to chunk i / 8 of token i % 8.
     const int own_chunk = operand.quants(threadIdx.x % 8, threadIdx.x % WARP_SIZE / 8);
