@@ -31,7 +31,7 @@ static void regroup_tokens(product_desc & p, const decode_tiles & spec, const in
     }
     const int     groups  = ceil_div(p.tokens, spec.max_tokens);
     const int     tokens  = ceil_div(p.tokens, groups);
-    const int64_t weights = p.blocks * ggml_blck_size(p.type);
+    const int64_t weights = p.blocks_per_row * ggml_blck_size(p.type);
     const int     tiles   = ceil_div(p.number_tiles(TILE_PAIRS), std::max(sms / groups, 1));
     if (tiles * weights > spec.max_regrouped_tiles * SPEC_TILE_WEIGHTS || tokens * weights > spec.max_activations / MAX_TOKEN_GROUPS) {
         return;
@@ -46,7 +46,7 @@ static void regroup_tokens(product_desc & p, const decode_tiles & spec, const in
 // Whether ternary_transform quantizes the activations once for all CTAs. Its launch also pays for an input that needs no transform,
 // if that is so large that each CTA would take longer to read it as floats.
 static bool quantizes_once(const product_desc & p) {
-    const int64_t row_length = p.blocks * ggml_blck_size(p.type);
+    const int64_t row_length = p.blocks_per_row * ggml_blck_size(p.type);
     return p.transform.is_present() ||
            (!p.ids && p.channels == 1 && row_length % TRANSFORM_SPAN == 0 && p.tokens * row_length >= MANY_ACTIVATIONS);
 }
@@ -54,7 +54,8 @@ static bool quantizes_once(const product_desc & p) {
 // Whether the kernel can take the product, and should be quicker with it than the prefill kernel.
 static bool suits(const product_desc & p, const decode_tiles & spec, const int channels, const int sms) {
     // Every CTA reads all activations of its channel, which pays only while they are few.
-    const bool is_small = p.tokens <= spec.max_tokens && int64_t(p.tokens) * p.blocks * ggml_blck_size(p.type) <= spec.max_activations;
+    const bool is_small =
+        p.tokens <= spec.max_tokens && int64_t(p.tokens) * p.blocks_per_row * ggml_blck_size(p.type) <= spec.max_activations;
 
     // Each id reads its expert's weights anew, where the prefill kernel reads them once for all.
     const bool has_few_ids = !p.ids || p.channels <= spec.max_ids_per_expert * p.experts;
@@ -79,7 +80,7 @@ class planner {
 
     planner(product_desc & p, const product_desc * shared_expert, const decode_tiles & spec, const instance_sizes sizes, const int sms)
         : p(p), spec(spec), sizes(sizes), sms(sms), channels(p.channels + (shared_expert ? 1 : 0)) {
-        l.steps_per_row = p.blocks * ggml_blck_size(p.type) / sizes.step_weights;
+        l.steps_per_row = p.blocks_per_row * ggml_blck_size(p.type) / sizes.step_weights;
         l.warps_k       = init_fastdiv_values(std::min(l.steps_per_row, CONSUMER_WARPS));
         l.tokens        = init_fastdiv_values(p.tokens);
         l.misaligned    = is_misaligned(p) || (shared_expert && is_misaligned(*shared_expert));

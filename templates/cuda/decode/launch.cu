@@ -27,7 +27,7 @@ static const char * launch_transform(launch_queue & queue, const product_desc & 
     }
     constexpr auto kernel = ternary_transform<type, planes, vectors>;
 
-    const int  row_length = p.blocks * format_traits<type>::weights;
+    const int  row_length = p.blocks_per_row * format_traits<type>::weights;
     const int  cta_values = std::max(p.transform.hadamard_size, TRANSFORM_SPAN);
     const dim3 grid(row_length / cta_values, p.tokens, p.transform.normalized ? 2 : 1);
 
@@ -83,10 +83,10 @@ static bool launch(launch_queue & queue, product_desc & p, const product_desc * 
 template <ggml_type type, int planes>
 static bool launch(launch_queue & queue, product_desc & p, const product_desc * shared_expert, const decode_tiles & spec,
                    const int columns) {
-    if (p.blocks % step_traits<type>::blocks != 0) {
+    if (p.blocks_per_row % step_traits<type>::blocks != 0) {
         return false;
     }
-    switch (max_tokens_for(p.tokens, p.blocks / step_traits<type>::blocks)) {
+    switch (max_tokens_for(p.tokens, p.blocks_per_row / step_traits<type>::blocks)) {
         case 1: return launch<type, 1, planes>(queue, p, shared_expert, spec, columns);
         case FEW_TOKENS: return launch<type, FEW_TOKENS, planes>(queue, p, nullptr, spec, columns);
         default: return launch<type, MAX_TOKENS, planes>(queue, p, nullptr, spec, columns);

@@ -108,7 +108,7 @@ static int quantize_warps(const product_desc & p, const int columns, const int s
     using shape = quantize_shape<step, has_transform>;
 
     const bool are_few = columns <= sms;
-    const int  steps   = step::count(p.blocks);
+    const int  steps   = step::count(p.blocks_per_row);
     const int  spans   = ceil_div(steps * step::weights, SPAN_VALUES);
     const int  limit   = are_few ? shape::max_warps : shape::max_warps * shape::ctas_per_sm / 4;
     if (!has_transform) {

@@ -46,7 +46,7 @@ static void launch_quantize(launch_queue & queue, const product_desc & p, const 
 
     const int columns = p.tokens * p.channels / grid.copies;
     const int warps   = quantize_warps<step, has_transform>(p, columns, queue.device().nsm);
-    queue.launch(kernel, columns, warps * WARP_SIZE, shape::shared_bytes(warps, step::count(p.blocks)), p, grid);
+    queue.launch(kernel, columns, warps * WARP_SIZE, shape::shared_bytes(warps, step::count(p.blocks_per_row)), p, grid);
 }
 
 template <typename step>
@@ -56,7 +56,7 @@ static const char * launch_quantize(launch_queue & queue, const product_desc & p
     grid.width    = init_fastdiv_values(plan.width);
     grid.copies   = p.ids && p.x_strides[0] == 0 && p.ne2.z <= WARP_SIZE ? p.ne2.z : 1;
     grid.routes   = routes;
-    grid.operands = queue.scratch<char>(size_t(plan.batches) * step::count(p.blocks) * operand_layout<step>{ plan.width }.bytes());
+    grid.operands = queue.scratch<char>(size_t(plan.batches) * step::count(p.blocks_per_row) * operand_layout<step>{ plan.width }.bytes());
 
     if (p.transform.is_present()) {
         launch_quantize<step, true>(queue, p, grid);
@@ -82,7 +82,7 @@ static void launch_tiles(launch_queue & queue, const product_desc & p, const int
     grid.whole_tiles         = plan.whole_tiles;
     grid.splits              = init_fastdiv_values(plan.splits);
     grid.jobs                = plan.whole_tiles + split_tiles * plan.splits;
-    grid.steps               = step::count(p.blocks);
+    grid.steps               = step::count(p.blocks_per_row);
     grid.batch_count         = routes.batch_count;
     grid.batch_experts       = routes.batch_experts;
     grid.batch_columns       = routes.batch_columns;
@@ -113,7 +113,7 @@ template <typename step, int... widths>
 static bool launch_best_width(launch_queue & queue, product_desc & p, std::integer_sequence<int, widths...>) {
     const auto &        device  = queue.device();
     const prefill_tiles spec    = get_prefill_tiles(loaded_arch());
-    const tile_planner  planner = { p, spec, p.number_tiles(TILE_PAIRS), step::count(p.blocks), step::weights, device.nsm };
+    const tile_planner  planner = { p, spec, p.number_tiles(TILE_PAIRS), step::count(p.blocks_per_row), step::weights, device.nsm };
 
     const tile_plan plan = std::min({ planner.plan(widths, spec.tokens.has(widths) && can_launch<step, widths>(queue))... },
                                     [](const tile_plan & a, const tile_plan & b) { return a.cycles < b.cycles; });

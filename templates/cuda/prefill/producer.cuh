@@ -62,7 +62,7 @@ static __device__ __forceinline__ void produce_weights(const product_desc & p, c
             // If a copy with a cache policy adds a uniform register to its address, ptxas 13.0 makes an illegal instruction of it.
             const uint32_t rows = keep_in_register(pipeline.stage + dst);
 
-            const int missing = step::may_be_ragged && (at + 1) * step::blocks > p.blocks ? step::format::bytes : 0;
+            const int missing = step::may_be_ragged && (at + 1) * step::blocks > p.blocks_per_row ? step::format::bytes : 0;
 
             pipeline.wait_for_previous_lap(offsetof(stage, empty));
 #pragma unroll
@@ -135,7 +135,7 @@ static __device__ __forceinline__ void produce_operands(const product_desc & p, 
 
         const int64_t first_step = job.weights_offset(p, grid) + job.begin * step::bytes;
         const auto    low_bits   = [&](const int side) { return uint8_t(misalignment(pair.weights(side) + first_step)); };
-        const bool    is_ragged  = step::may_be_ragged && job.end * step::blocks > p.blocks;
+        const bool    is_ragged  = step::may_be_ragged && job.end * step::blocks > p.blocks_per_row;
 
         const job_header header = { pair.scales(), job.end - job.begin, { low_bits(0), low_bits(1) }, is_ragged };
         pipeline.wait_for_previous_lap(offsetof(stage, empty));

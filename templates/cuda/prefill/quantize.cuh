@@ -79,7 +79,7 @@ static __device__ __forceinline__ float load_span(float4 (&values)[SPAN_VECTORS]
                                                   const int stride) {
     constexpr int step_vectors = span_rounder<step>::step_vectors;
 
-    const int  end   = p.blocks * (step::format::weights / 4);
+    const int  end   = p.blocks_per_row * (step::format::weights / 4);
     const auto index = [&](const int i) {
         return ((first + i / step_vectors * stride) * step_vectors + i % step_vectors) * WARP_SIZE + int(threadIdx.x % WARP_SIZE);
     };
@@ -147,7 +147,7 @@ static __global__ void ternary_quantize(const pdl_trigger trigger, const TERNARY
     const int   warps  = blockDim.x / WARP_SIZE;
     const int   warp   = threadIdx.x / WARP_SIZE;
     const int   lane   = threadIdx.x % WARP_SIZE;
-    const int   steps  = step::count(p.blocks);
+    const int   steps  = step::count(p.blocks_per_row);
     const int   column = blockIdx.x * grid.copies;
     const int   width  = grid.width.z;
     const uint2 at     = fast_div_modulo(column, grid.tokens); // channel, token
@@ -247,7 +247,7 @@ static __global__ void ternary_quantize(const pdl_trigger trigger, const TERNARY
     }
     __syncthreads();
 
-    const int row_length  = p.blocks * step::format::weights;
+    const int row_length  = p.blocks_per_row * step::format::weights;
     float     inverse_rms = 1.0f;
     if (p.norm_weights) {
         inverse_rms = rsqrtf(warp_reduce_sum(lane < warps ? warp_squares[lane] : 0.0f) / row_length + p.norm_eps);

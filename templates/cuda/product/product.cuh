@@ -2,14 +2,16 @@
 
 // A matrix product as the tensor-core kernels see it, and the mapping of its rows to tiles that they share.
 //
-// A thread computes two rows, a pair. With a gate these are the same row of the weights and of the gate,
-// so that the thread can apply the GLU. Without one they are neighbours, so that it can store them together.
+// An MMA gives each thread results of two rows, so rows are handled in pairs. With a gate, a pair's members are the same row of the
+// up matrix and of the gate, so that the thread can apply the GLU. Without one they are neighbours, which it can store together.
+// A column of dst is a token, counted through all channels.
 
 #include "../formats/formats.cuh"
 #include "../launch.cuh"
 
 namespace ggml_ternary {
 
+// That share an input and so a launch, as Q, K and V do.
 constexpr int MAX_MATRICES = 3;
 
 struct matrix_desc {
@@ -19,7 +21,7 @@ struct matrix_desc {
     float *       dst;   // contiguous
     int           rows;
     int           bias_stride; // between columns; 0 if one serves them all
-    int           first_part;  // INT_MAX if the matrix is absent
+    int           first_part;  // the number of its first tile or CTA, from number_parts; INT_MAX if the matrix is absent
 };
 
 // Each GLU that ggml fuses is a gate times a sigmoid, so one formula serves them all. BitNet has ReLU squared instead.
@@ -61,7 +63,7 @@ struct input_transform {
 // dst = scale * weights * x + bias for each matrix, or the GLU of that for a gate and for a single matrix.
 struct product_desc {
     matrix_desc matrices[MAX_MATRICES];
-    int         blocks; // in a row
+    int         blocks_per_row; // of the format
     int         row_bytes;
     bool        constant_weights; // no kernel writes them, so they can be read before the previous one has ended
 
@@ -99,7 +101,8 @@ struct product_desc {
 
     int pairs_of(const matrix_desc & matrix) const { return gate ? matrix.rows : (matrix.rows + 1) / 2; }
 
-    // Cuts each matrix into parts(matrix) parts, numbers them all in one sequence, and returns their count.
+    // Cuts each matrix into parts(matrix) parts, such as tiles, so that no part spans two matrices. Numbers them all in one
+    // sequence, and returns their count.
     template <typename F>
     int number_parts(const F parts) {
         int count = 0;
@@ -110,11 +113,12 @@ struct product_desc {
         return count;
     }
 
+    // The same for parts of so many pairs.
     int number_tiles(const int pairs) {
         return number_parts([&](const matrix_desc & matrix) { return ceil_div(pairs_of(matrix), pairs); });
     }
 
-    // From one pair to the next.
+    // The rows of a matrix from one pair to the next.
     __device__ int pair_rows() const { return gate ? 1 : 2; }
 
     __device__ int matrix_of(const int part) const { return (part >= matrices[1].first_part) + (part >= matrices[2].first_part); }
@@ -124,7 +128,7 @@ struct product_desc {
         return x + i.y * x_strides[0] + i.x * x_strides[1];
     }
 
-    // Negative for a slot that is skipped, and whose result is zero.
+    // Negative for an id that is skipped, and whose result is zero.
     __device__ const int32_t & channel_expert(const int channel) const {
         const uint2 i = fast_div_modulo(channel, ne2);
         return ids[i.x * ids_stride + i.y];
@@ -140,7 +144,7 @@ struct product_desc {
     }
 };
 
-// The columns of dst, counted through all channels, that a thread's accumulators belong to: two of every eight.
+// The columns of dst that a thread's accumulators belong to: two of every eight.
 struct column_range {
     int first;
     int left; // from the first to the end of its channel
@@ -150,7 +154,7 @@ struct column_range {
     __device__ bool has(const int i) const { return offset(i) < left; }
 };
 
-// One pair of rows.
+// One pair of rows. `member` is 0 for its first row and 1 for its second.
 struct row_pair {
     const product_desc & p;
     const matrix_desc &  matrix;
@@ -159,21 +163,21 @@ struct row_pair {
     __device__ row_pair(const product_desc & p, const int matrix, const int pair)
         : p(p), matrix(p.matrices[matrix]), row(pair * p.pair_rows()) {}
 
-    // Counting this one, and only those that have a row on that side.
-    __device__ int pairs_left(const int side) const { return p.gate ? matrix.rows - row : (matrix.rows - row - side + 1) >> 1; }
+    // The pairs from this one on that have such a member. The last pair of an odd number of rows has no second.
+    __device__ int pairs_left(const int member) const { return p.gate ? matrix.rows - row : (matrix.rows - row - member + 1) >> 1; }
 
-    __device__ int row_of(const int side) const { return p.gate ? row : row + side; }
+    __device__ int row_of(const int member) const { return p.gate ? row : row + member; }
 
-    __device__ const char * weights(const int side) const {
-        return (p.gate && side ? p.gate : matrix.weights) + int64_t(row_of(side)) * p.row_bytes;
+    __device__ const char * weights(const int member) const {
+        return (p.gate && member ? p.gate : matrix.weights) + int64_t(row_of(member)) * p.row_bytes;
     }
 
     __device__ float * dst(const int column) const { return matrix.dst + int64_t(column) * matrix.rows + row; }
 
     // Or null.
-    __device__ const float * bias(const int side, const int column) const {
-        const float * data = p.gate && side ? p.gate_bias : matrix.bias;
-        return data ? data + int64_t(column) * matrix.bias_stride + row_of(side) : nullptr;
+    __device__ const float * bias(const int member, const int column) const {
+        const float * data = p.gate && member ? p.gate_bias : matrix.bias;
+        return data ? data + int64_t(column) * matrix.bias_stride + row_of(member) : nullptr;
     }
 
     __device__ float2 scales() const {
@@ -184,11 +188,11 @@ struct row_pair {
     template <int count, typename columns_t>
     __device__ __forceinline__ void load_biases(float2 (&values)[count], const columns_t columns) const {
 #pragma unroll
-        for (int side = 0; side < 2; ++side) {
-            const float * bias = p.gate && side ? p.gate_bias : matrix.bias;
+        for (int member = 0; member < 2; ++member) {
+            const float * bias = p.gate && member ? p.gate_bias : matrix.bias;
             if (bias) {
-                for_each_column<count>(bias, matrix.bias_stride, side, columns,
-                                       [&](const float * at, const int i) { (side ? values[i].y : values[i].x) = *at; });
+                for_each_column<count>(bias, matrix.bias_stride, member, columns,
+                                       [&](const float * at, const int i) { (member ? values[i].y : values[i].x) = *at; });
             }
         }
     }
@@ -212,12 +216,12 @@ struct row_pair {
 
   private:
     template <int count, typename T, typename columns_t, typename F>
-    __device__ __forceinline__ void for_each_column(T * data, const int stride, const int side, const columns_t columns,
+    __device__ __forceinline__ void for_each_column(T * data, const int stride, const int member, const columns_t columns,
                                                     const F visit) const {
-        if (row_of(side) >= matrix.rows) {
+        if (row_of(member) >= matrix.rows) {
             return;
         }
-        const char * first = (const char *) (data + int64_t(columns.first) * stride + row_of(side));
+        const char * first = (const char *) (data + int64_t(columns.first) * stride + row_of(member));
 #pragma unroll
         for (int i = 0; i < count; ++i) {
             T * at = (T *) (first + uint64_t(uint32_t(columns.offset(i))) * uint32_t(stride * sizeof(float)));
