@@ -9,8 +9,8 @@ namespace ggml_ternary::prefill {
 
 #ifdef AMPERE_MMA_AVAILABLE
 
-// Adds all steps of the job whose first stage comes next to the sums. A running wgmma takes about half of the issue slots,
-// so every other instruction in these loops costs time.
+// Takes a thread through all steps of one job, starting at the stage that holds its header. A running wgmma takes about half of the
+// issue slots, so each further instruction in these loops costs time.
 template <typename step, int width>
 class job_consumer {
     using stage  = stage_layout<step, width>;
@@ -18,7 +18,7 @@ class job_consumer {
 
     pipeline_state &             pipeline;
     step_context                 context;
-    weight_reader<step, width> & reader; // if it is a member, nvcc 13.0 never finishes compiling
+    weight_reader<step, width> & reader; // a reference, since nvcc 13.0 never finishes if the reader itself is here
     const bool                   is_ragged;
     int                          steps_left;
 
