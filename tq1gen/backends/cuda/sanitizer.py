@@ -37,15 +37,16 @@ def check(subject: Subject, tool: str) -> Outcome:
     sanitizer = require_tool("compute-sanitizer", "It comes with the CUDA toolkit.")
     # llama.cpp and cuBLAS expect some API calls to fail, and handle that.
     under = [str(sanitizer), "--tool", tool, "--report-api-errors", "no", "--print-limit", "20"]
-    parameters = of_types(*(format.name for format in subject.formats))
-    if tool == "racecheck":
-        parameters += f".*({'|'.join(_RACECHECK_CASES)})"
-    jobs = [(path, group) for path in CUDA.paths for group in OP_GROUPS]
-    cases = [Cases(f"{tool} {path} {group}", OP_GROUPS[group], parameters, CUDA.paths[path]) for path, group in jobs]
+    narrowing = f".*({'|'.join(_RACECHECK_CASES)})" if tool == "racecheck" else ""
+    jobs = [(path, format.name, group) for path in CUDA.paths for format in subject.formats for group in OP_GROUPS]
+    cases = [
+        Cases(f"{tool} {name} {path} {group}", OP_GROUPS[group], of_types(name) + narrowing, CUDA.paths[path])
+        for path, name, group in jobs
+    ]
 
     outcome = Outcome()
     passed = {path: Counter[str]() for path in CUDA.paths}
-    for (path, _), result in zip(jobs, concurrently(partial(run_cases, subject, under=under), cases), strict=True):
+    for (path, _, _), result in zip(jobs, concurrently(partial(run_cases, subject, under=under), cases), strict=True):
         run = result.run
         output = f"{run.stdout}\n{run.stderr}"
         if "Device not supported" in output:
