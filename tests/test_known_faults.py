@@ -55,14 +55,14 @@ def test_other_vendors_get_no_ptx_and_nothing_that_depends_on_cuda_or_the_wave_s
     # Threads exchange values only among the lanes of one block of weights, which any wave holds whole.
     across_a_warp = r"warpSize|\w*shfl\w*|\w*ballot\w*|\w*syncwarp|warp_reduce_\w+\b(?!<DECODER_LANES>)"
     assert re.findall(across_a_warp, code) == []
-    assert re.findall(r"__byte_perm\(.*", code) == ["__byte_perm(lo, hi, selector);"]
+    assert re.findall(r"__byte_perm\(.*", code) == ([] if vendor == "hip" else ["__byte_perm(lo, hi, selector);"])
     assert "static_assert((selector & 0x7777) == selector" in code
 
 
 def test_no_header_or_kernel_has_syntax_that_msvc_lacks(series):
     tree, changes = series
     files = {path: data for change in changes for path, data in change.files.items() if path not in tree}
-    gnu_only = rb"__attribute__|__builtin_\w+|\btypeof\b|__typeof__|__int128|\(\{\s*\n|\bcase \w+ \.\.\."
+    gnu_only = rb"__attribute__|__builtin_(?!amdgcn_)\w+|\btypeof\b|__typeof__|__int128|\(\{\s*\n|\bcase \w+ \.\.\."
     assert {path: found for path, data in files.items() if (found := re.findall(gnu_only, data))} == {}
 
 

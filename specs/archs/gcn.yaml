@@ -1,6 +1,6 @@
 # AMD Polaris, Vega and MI50.
 name: gcn
-provenance: carried over from llama.cpp's rows for Q2_0; never compiled with HIP
+provenance: carried over from llama.cpp's rows for Q2_0; never run on such a GPU
 mmq:
   table: gcn
   tiles:

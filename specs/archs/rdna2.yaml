@@ -1,6 +1,6 @@
 # AMD Radeon RX 5000 and 6000.
 name: rdna2
-provenance: carried over from llama.cpp's rows for Q2_0; never compiled with HIP
+provenance: carried over from llama.cpp's rows for Q2_0; never run on such a GPU
 mmq:
   table: rdna2
   tiles:

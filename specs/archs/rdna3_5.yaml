@@ -1,6 +1,6 @@
 # AMD Ryzen AI 300 and AI Max.
 name: rdna3_5
-provenance: carried over from llama.cpp's rows for Q2_0; never compiled with HIP
+provenance: carried over from llama.cpp's rows for Q2_0; never run on such a GPU
 mmq:
   table: rdna3-5
   tiles:

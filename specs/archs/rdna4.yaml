@@ -1,6 +1,6 @@
 # AMD Radeon RX 9000.
 name: rdna4
-provenance: carried over from llama.cpp's rows for Q2_0; never compiled with HIP
+provenance: carried over from llama.cpp's rows for Q2_0; never run on such a GPU
 mmq:
   table: rdna4
   tiles:

@@ -51,7 +51,7 @@ edits:
       }
       {% endfor %}
       if (ggml_ternary::has_portable_kernels(type)) {
-          return small_k ? 2 : ggml_ternary::MMVQ_ROWS;
+          return small_k ? ggml_ternary::MMVQ_SMALL_K_ROWS : ggml_ternary::MMVQ_ROWS;
       }
   - file: ggml/src/ggml-cuda/mmvq.cu
     when: tree_has("ggml/src/ggml-cuda/mmvq.cu", "calc_rows_per_block(ggml_type type")

@@ -25,7 +25,11 @@ TERNARY_DECODER int by_lane(const int lane) {
 template <uint32_t selector>
 TERNARY_DECODER uint32_t pick_bytes(const uint32_t lo, const uint32_t hi) {
     static_assert((selector & 0x7777) == selector, "vendors differ in what larger selectors mean");
-#ifdef TERNARY_DECODER_ON_DEVICE
+#if defined(GGML_USE_HIP)
+    // HIP emulates __byte_perm. AMD's own instruction takes a byte of the selector where NVIDIA's takes a nibble.
+    constexpr uint32_t spread = (selector & 0x7) | (selector & 0x70) << 4 | (selector & 0x700) << 8 | (selector & 0x7000) << 12;
+    return __builtin_amdgcn_perm(hi, lo, spread);
+#elif defined(TERNARY_DECODER_ON_DEVICE)
     return __byte_perm(lo, hi, selector);
 #else
     uint32_t picked = 0;
@@ -33,7 +37,7 @@ TERNARY_DECODER uint32_t pick_bytes(const uint32_t lo, const uint32_t hi) {
         picked |= uint32_t((uint64_t(hi) << 32 | lo) >> 8 * (selector >> 4 * n & 7) & 0xFF) << 8 * n;
     }
     return picked;
-#endif // TERNARY_DECODER_ON_DEVICE
+#endif // defined(GGML_USE_HIP)
 }
 
 // Byte n of the result is the entry of the table that nibble n of indices names. Entry 8 is zero.

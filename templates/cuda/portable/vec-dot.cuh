@@ -6,7 +6,14 @@
 namespace ggml_ternary {
 
 // A lane's activations are five times the bytes of its weights, so several rows share each load of them.
-constexpr int MMVQ_ROWS = 4;
+// On AMD GPUs that would take three times the registers that Q2_0 needs.
+#ifdef GGML_USE_HIP
+constexpr int MMVQ_ROWS         = 1;
+constexpr int MMVQ_SMALL_K_ROWS = 1;
+#else
+constexpr int MMVQ_ROWS         = 4;
+constexpr int MMVQ_SMALL_K_ROWS = 2;
+#endif // GGML_USE_HIP
 
 // Whether one token's matrix has too few rows to fill the GPU with CTAs of one warp and four rows. It then gets CTAs of two warps and
 // two rows, through MMVQ's `small_k` variant. A gate doubles a warp's work, which raises the limit. The numbers were timed on an H100.
@@ -38,6 +45,12 @@ static __device__ __forceinline__ float vec_dot_q8_1(const void * vbq, const blo
     float sum = 0.0f;
 #pragma unroll
     for (int i = 0; i < format::words / words_per_q8_1; ++i) {
+#ifdef GGML_USE_HIP
+        // Otherwise the scheduler starts the loads of every token at once, and each needs a register until it is used.
+        if (i % 2 == 0) {
+            __builtin_amdgcn_sched_barrier(0);
+        }
+#endif // GGML_USE_HIP
         int u[words_per_q8_1];
 
         // Q8_1's own sum is FP16 and can overflow. This one is exact, and the rows of a CTA share it.
