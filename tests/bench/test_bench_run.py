@@ -139,7 +139,7 @@ def test_the_baseline_takes_turns_with_the_build(bench, build, tmp_path):
         ("--only ops", "finds no GPU"),
         ("--cpu --type q2_9", "defines no such type. It has: q2_"),
         ("--cpu --build nowhere", "llama-bench does not exist"),
-        ("--cpu --build nowhere --only ops", "has no libggml.so"),
+        ("--cpu --build nowhere --only ops", "has no ggml library"),
         ("--cpu nowhere", "not a llama.cpp checkout"),
         ("--cpu --cuda-arch 90", "need a CHECKOUT"),
         ("--cpu -p 0 -n 0", "nothing to time"),

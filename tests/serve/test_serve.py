@@ -42,7 +42,7 @@ def serve(cache, monkeypatch):
 
     def serve(*arguments):
         commands = []
-        monkeypatch.setattr("tq1gen.cli.serve._hand_over", lambda program, rest: commands.append([program, *rest]))
+        monkeypatch.setattr("tq1gen.host.hand_over", lambda program, rest: commands.append([program, *rest]))
         result = CliRunner().invoke(app, ["serve", *map(str, arguments)], catch_exceptions=False)
         return commands[0] if commands else result
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tq1gen.backends.cuda import CUDA
+from tq1gen.backends.hip import HIP
 from tq1gen.backends.sycl import SYCL
 from tq1gen.build.backend import Backend
 from tq1gen.errors import InputError
 
-BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (CUDA, SYCL)}  # the first is the default
+BACKENDS: dict[str, Backend] = {backend.name: backend for backend in (CUDA, SYCL, HIP)}  # the first is the default
 
 
 def choose_backend(names: Sequence[str], checkout: Path | None, folder: Path | None) -> Backend:
@@ -19,7 +20,7 @@ def choose_backend(names: Sequence[str], checkout: Path | None, folder: Path | N
     if len(chosen) > 1:
         raise InputError("Each backend has a build folder of its own, so give one --backend at a time.")
     if not chosen and folder:
-        chosen = {name for name, backend in BACKENDS.items() if (folder / "bin" / backend.library).exists()}
+        chosen = {name for name, backend in BACKENDS.items() if backend.library_in(folder)}
     if not chosen and checkout:
         from tq1gen.commit import read_record  # imports git, which a machine that only runs a build may lack
 

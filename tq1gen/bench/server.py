@@ -49,7 +49,7 @@ def measure(launch: Launch, tests: Sequence[ModelTest]) -> Samples:
         options["--parallel"] = test.clients
     deadline = time.monotonic() + launch.timeout
     with (
-        tempfile.NamedTemporaryFile() as log,
+        tempfile.NamedTemporaryFile(delete_on_close=False) as log,  # or Windows lets nobody else open it
         subprocess.Popen(
             [launch.folder.program(PROGRAM), *launch.arguments(test, options)],
             env=launch.folder.environment(launch.environment),

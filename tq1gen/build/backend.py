@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tq1gen import host
 from tq1gen.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,8 +43,18 @@ class Backend(ABC):
         return Path(f"ggml/src/ggml-{self.name}")
 
     @property
-    def library(self) -> str:
-        return f"libggml-{self.name}.so"
+    def device_prefix(self) -> str:
+        """How llama.cpp's names for these devices begin."""
+        return self.label
+
+    @property
+    def series(self) -> str:
+        """The one that patches its sources."""
+        return self.name
+
+    def library_in(self, folder: Path) -> Path | None:
+        """Its shared library in a build folder, if there is one."""
+        return host.SYSTEM.find_library(folder.absolute() / "bin", f"ggml-{self.name}")
 
     def architecture_settings(self, architectures: Sequence[str]) -> Settings:
         """What the user's --cuda-arch options mean to CMake."""

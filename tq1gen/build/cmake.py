@@ -93,7 +93,7 @@ class Build:
     def _new_folder_settings(self) -> Settings:
         find_cmake()
         return {
-            "CMAKE_MAKE_PROGRAM": str(find_ninja()),
+            "CMAKE_MAKE_PROGRAM": find_ninja().as_posix(),  # CMake takes a backslash for an escape
             **self.recipe.defaults,
             **(self.backend.lean_settings if self.recipe.is_lean else {}),
             **dict.fromkeys([self.backend.option, *self.recipe.needs], "ON"),

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tq1gen import host
 from tq1gen.build.backend import Backend
 from tq1gen.errors import InputError
 
 _SERIES = re.compile(rb"ggml_ternary_series formats=([\w,]+)")
-_DEVICE = re.compile(r"^\s*([A-Z]+\d+): (.+?) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
+_DEVICE = re.compile(r"^\s*([A-Za-z]+\d+): (.+?) \(\d+ MiB, \d+ MiB free\)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class BuildFolder:
         return self.path.absolute() / "bin"
 
     def program(self, name: str) -> Path:
-        program = self.bin / name
+        program = self.bin / host.SYSTEM.program(name)
         if not program.is_file():
             raise InputError(f"{program} does not exist. `tq1gen build CHECKOUT` makes it.")
         if not os.access(program, os.X_OK):
@@ -43,8 +44,7 @@ class BuildFolder:
 
     def device_code(self) -> Path:
         """The file that holds the kernels: the backend's library, or in a static build any program."""
-        libraries = sorted(path for path in self.bin.glob(f"{self.backend.library}*") if path.is_file())
-        return libraries[0] if libraries else self.program("test-backend-ops")
+        return self.backend.library_in(self.path) or self.program("test-backend-ops")
 
     @cached_property
     def series_formats(self) -> tuple[str, ...]:
@@ -62,9 +62,7 @@ class BuildFolder:
             for name, value in os.environ.items()
             if name not in self.backend.switches and not name.startswith("LLAMA_ARG_")
         }
-        # The folder's own libraries come first, even if it was moved or another llama.cpp is installed.
-        libraries = os.pathsep.join(filter(None, [str(self.bin), inherited.get("LD_LIBRARY_PATH")]))
-        return {**inherited, **self.backend.environment(self.path), "LD_LIBRARY_PATH": libraries, **(extra or {})}
+        return {**host.SYSTEM.loading_from(self.bin, inherited), **self.backend.environment(self.path), **(extra or {})}
 
     def run(
         self,
@@ -93,4 +91,4 @@ class BuildFolder:
         if listing.returncode != 0 and self.backend.driver not in listing.stderr:
             raise InputError(f"{self.program('llama-bench')} does not start on this machine:\n{listing.stderr.strip()}")
         devices = (ListedGpu(*device) for device in _DEVICE.findall(listing.stdout))
-        return tuple(device for device in devices if device.name.startswith(self.backend.label))
+        return tuple(device for device in devices if device.name.startswith(self.backend.device_prefix))

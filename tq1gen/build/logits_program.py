@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tq1gen import host
 from tq1gen.build.cmake import BuildFailed, compile_targets, find_cmake, find_ninja
 from tq1gen.build.folder import BuildFolder
 from tq1gen.build.machine import MissingTool, run_tool
@@ -16,6 +17,8 @@ def build_logits_program(checkout: Path, build: BuildFolder, jobs: int | None = 
     """It is no part of the series, so it can also judge a tree that an earlier tq1gen patched."""
     if not (checkout / "tests/test-llama-archs.cpp").is_file():
         raise MissingTool(f"{LOGITS_PROGRAM} is made from tests/test-llama-archs.cpp, which {checkout} lacks.")
+    if host.SYSTEM is not host.LINUX:
+        raise MissingTool(f"{LOGITS_PROGRAM} is built on Linux only.")
     if not (build.bin / "libllama.so").is_file():
         raise MissingTool(f"{LOGITS_PROGRAM} needs a build with shared libraries. Pass -DBUILD_SHARED_LIBS=ON.")
 

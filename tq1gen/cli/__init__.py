@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tq1gen import host
 from tq1gen.cli import bench, build, convert, inspect, patching, serve, tune, verify
 from tq1gen.errors import describe_failure
 
@@ -42,6 +43,7 @@ def _take_global_options(
 
 
 def main() -> None:
+    host.print_in_utf8()
     try:
         app(prog_name="tq1gen")
     except Exception as error:

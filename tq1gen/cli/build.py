@@ -19,7 +19,7 @@ CudaArchs = Annotated[
 ]
 OneBackend = Annotated[
     list[str] | None,
-    typer.Option("--backend", metavar="NAME", help="cuda or sycl; by default that of the folder or of the series."),
+    typer.Option("--backend", metavar="NAME", help="cuda, sycl or hip; by default the folder's or the series'."),
 ]
 Definitions = Annotated[
     list[str] | None, typer.Option("-D", metavar="NAME=VALUE", help="A CMake setting of your own. Can repeat.")
@@ -31,7 +31,9 @@ def build(
     folder: Annotated[
         Path | None,
         typer.Option(
-            "--build", metavar="DIR", help="The build folder; by default CHECKOUT/build-tq1gen, or build-sycl."
+            "--build",
+            metavar="DIR",
+            help="The build folder; by default CHECKOUT/build-tq1gen, or build-BACKEND.",
         ),
     ] = None,
     backends: OneBackend = None,

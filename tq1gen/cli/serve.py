@@ -1,13 +1,12 @@
 """The command that goes from a model file to a running server."""
 
-import os
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from tq1gen import host
 from tq1gen.cli.build import Definitions
 from tq1gen.errors import InputError
 
@@ -54,12 +53,4 @@ def serve(
         except BuildFailed as failure:
             print(failure, file=sys.stderr)
             raise typer.Exit(1) from None
-    _hand_over(Path(server.program), ["--model", needs.first_file, *(server_options or ())])
-
-
-def _hand_over(program: Path, arguments: list[str]) -> None:
-    """The server takes this process over, so signals and the exit status are its own."""
-    # Its own libraries come first, even if another llama.cpp is installed.
-    libraries = os.pathsep.join(filter(None, [str(program.parent), os.environ.get("LD_LIBRARY_PATH")]))
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the server would inherit that
-    os.execve(program, [str(program), *arguments], {**os.environ, "LD_LIBRARY_PATH": libraries})
+    host.hand_over(Path(server.program), ["--model", needs.first_file, *(server_options or ())])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tq1gen import host
 from tq1gen.backends.cuda import CUDA
 from tq1gen.cli import options
 from tq1gen.cli.build import CudaArchs, Definitions
@@ -60,6 +61,8 @@ def tune(
     from tq1gen.tune.library import needs_building
     from tq1gen.tune.workload import load_workload
 
+    if host.SYSTEM is not host.LINUX:
+        raise InputError("tune needs Linux, since it loads its trial kernels in front of the build's with LD_PRELOAD.")
     workload = load_workload().for_products(ops or [])
     settings = parse_settings(definitions or (), cuda_archs or (), CUDA)
     if output and (output.is_dir() or not output.parent.is_dir()):

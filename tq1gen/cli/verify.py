@@ -25,7 +25,7 @@ def verify(
             "--rung",
             metavar="NAME",
             help="Run only this: decoder, compile, ops, model, architectures, profile, memcheck, racecheck, sass, "
-            "devices or other-ops; for SYCL decoder, ops, route or model. Can repeat.",
+            "devices or other-ops; for SYCL decoder, ops, route or model; for HIP decoder or compile. Can repeat.",
         ),
     ] = None,
     sanitizer: Annotated[bool, typer.Option("--sanitizer", help="Add the memcheck and racecheck rungs.")] = False,

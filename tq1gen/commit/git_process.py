@@ -18,8 +18,9 @@ except ImportError as error:  # GitPython looks for the program when it is impor
 
 # Inside a hook or `rebase --exec`, git sets these for its own repository, and they would overrule the directory.
 _LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
-# No hook runs, and no setting changes the output that is parsed.
-_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "i18n.logOutputEncoding=UTF-8")
+_NO_FOLDER = __file__  # on any system, nothing can be found below a file
+# No hook runs, no setting changes the output that is parsed, and on Windows a path may exceed 260 characters.
+_SETTINGS = ("-c", f"core.hooksPath={_NO_FOLDER}", "-c", "i18n.logOutputEncoding=UTF-8", "-c", "core.longpaths=true")
 
 
 class GitError(InputError):
@@ -57,7 +58,7 @@ class ObjectReader:
         running = running or _GitProcess(self._folder, ("cat-file", "--batch"), self._isolated)
         requests, answers = running.process.stdin, running.process.stdout
         assert requests and answers
-        with suppress(BrokenPipeError):  # git has died, and its message is read below
+        with suppress(OSError):  # git has died, and its message is read below
             requests.write(f"{name}\n".encode())
             requests.flush()
         match answers.readline().split():
@@ -96,5 +97,5 @@ def _environment(isolated: bool) -> dict[str, str | None]:
     environment.update(GIT_LITERAL_PATHSPECS="1", GIT_OPTIONAL_LOCKS="0", GIT_TERMINAL_PROMPT="0")
     if isolated:
         environment.update(GIT_CONFIG_NOSYSTEM="1", GIT_ATTR_NOSYSTEM="1", GIT_TEMPLATE_DIR="")
-        environment.update(HOME=os.devnull, XDG_CONFIG_HOME=os.devnull)
+        environment.update(HOME=_NO_FOLDER, XDG_CONFIG_HOME=_NO_FOLDER)
     return environment

@@ -1,10 +1,10 @@
 """What a model gains from the series, and the command that gets it there."""
 
-import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tq1gen import host
 from tq1gen.inspect.findings import Finding
 from tq1gen.inspect.model import Model, Tensor
 from tq1gen.inspect.placement import Placement
@@ -51,7 +51,7 @@ def advise(
         f"from {before} to the series' GPU kernels, for {share:.0%} of the matrices' weights. "
         "docs/benchmarks.md has the tokens a second for each type."
     )
-    return Advice(speed_up, " && ".join(shlex.join(["tq1gen", *step]) for step in _steps(model, own_specs)))
+    return Advice(speed_up, " && ".join(host.join_command(["tq1gen", *step]) for step in _steps(model, own_specs)))
 
 
 def _steps(model: Model, own_specs: Sequence[str]) -> list[list[str]]:

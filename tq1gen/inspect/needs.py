@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tq1gen import host
 from tq1gen.errors import InputError
 from tq1gen.inspect.report import TypeTotal, inspect_model
 from tq1gen.inspect.splits import model_stem
@@ -49,4 +50,4 @@ def _other_ids(model: Path, types: Sequence[TypeTotal], formats: Sequence[Format
 
 def _convert_command(model: Path, suffix: str) -> str:
     output = model.absolute().with_name(f"{model_stem(model)}-{suffix}.gguf")
-    return shlex.join(["tq1gen", "convert", str(model.absolute()), str(output)])
+    return host.join_command(["tq1gen", "convert", str(model.absolute()), str(output)])

@@ -1,12 +1,12 @@
 """A build's compile_commands.json, from which single files are compiled as the build would compile them."""
 
 import json
-import shlex
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tq1gen import host
 from tq1gen.build.machine import run_tool
 from tq1gen.errors import InputError
 
@@ -46,6 +46,8 @@ def read_compile_database(folder: Path) -> dict[Path, CompileCommand]:
     if not database.is_file():
         raise InputError(f"{database} does not exist. Pass the folder in which this checkout was built to --build.")
     return {
-        Path(entry["file"]).resolve(): CompileCommand(tuple(shlex.split(entry["command"])), Path(entry["directory"]))
+        Path(entry["file"]).resolve(): CompileCommand(
+            tuple(host.split_command(entry["command"])), Path(entry["directory"])
+        )
         for entry in json.loads(database.read_text(encoding="utf-8"))
     }

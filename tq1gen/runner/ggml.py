@@ -6,9 +6,11 @@ import struct
 import tempfile
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint8, c_void_p
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tq1gen import host
 from tq1gen.spec.format import MAX_WEIGHTS, NUMBER_LIMIT
 
 # Values of the enums in ggml.h and ggml-backend.h.
@@ -94,9 +96,14 @@ class WeightType:
 def load_ggml(library: Path) -> ctypes.CDLL:
     """libggml with its backends. A process can hold one build only, as the libraries' names are the same in all."""
     # Global, so that a library in LD_PRELOAD can call into ggml as it could in a llama.cpp program.
-    ggml = ctypes.CDLL(str(library), mode=ctypes.RTLD_GLOBAL)
+    # winmode=0 makes Windows look on PATH, where the GPU's runtime is.
+    load = partial(ctypes.CDLL, mode=ctypes.RTLD_GLOBAL, winmode=0)
+    ggml = load(str(library))
+    # Windows finds a function only in the library that defines it.
+    base = load(str(host.SYSTEM.find_library(library.parent, "ggml-base") or library))
     for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(ggml, name)
+        function = getattr(ggml if hasattr(ggml, name) else base, name)
+        setattr(ggml, name, function)
         function.restype, function.argtypes = result, arguments
     ggml.ggml_backend_load_all_from_path(bytes(library.parent))
     return ggml
@@ -112,7 +119,7 @@ def weight_types(ggml: ctypes.CDLL) -> dict[str, WeightType]:
     silence = _LogCallback(lambda *_: None)
     ggml.ggml_log_set(silence, None)
     try:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
+        with tempfile.NamedTemporaryFile(buffering=0, delete_on_close=False) as file:  # or Windows locks it
             for type_id in range(NUMBER_LIMIT):
                 file.seek(0)
                 file.write(_one_tensor_header(type_id))

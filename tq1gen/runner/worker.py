@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
+from tq1gen import host
 from tq1gen.build.folder import BuildFolder
 from tq1gen.errors import InputError
 from tq1gen.runner.device import Device
@@ -27,12 +28,12 @@ _EXIT_SECONDS = 5
 
 class Worker:
     def __init__(self, folder: BuildFolder, environment: Mapping[str, str], cpu: bool, timeout: float) -> None:
-        libraries = sorted(folder.bin.glob("libggml.so*"))
-        if not libraries:
+        library = host.SYSTEM.find_library(folder.bin, "ggml")
+        if not library:
             raise InputError(
-                f"{folder.bin} has no libggml.so. bench needs a build with shared libraries, as `tq1gen build` makes."
+                f"{folder.bin} has no ggml library. bench needs a build with shared libraries, as `tq1gen build` makes."
             )
-        self._device_arguments = (libraries[0], cpu)
+        self._device_arguments = (library, cpu)
         self._environment = folder.environment(environment)
         self._timeout = timeout
         self._start()
@@ -88,7 +89,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                pass_fds=[theirs.fileno()],
+                **host.passing_on(theirs.fileno()),
             )
         self._connection.send(self._device_arguments)
 
@@ -113,4 +114,5 @@ def _serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     with contextlib.suppress(EOFError, ConnectionError):
-        _serve(Connection(int(sys.argv[1])))
+        pipe_end = type(multiprocessing.Pipe()[0])  # Windows has a class of its own
+        _serve(pipe_end(int(sys.argv[1])))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+import platform
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -91,7 +91,7 @@ def _cpu_features() -> str:
         with Path("/proc/cpuinfo").open(encoding="utf-8") as lines:
             return next((line for line in lines if line.startswith(("flags", "Features"))), "")
     except FileNotFoundError:
-        return os.uname().machine
+        return f"{platform.machine()} {platform.processor()}"
 
 
 def _digest(value: Any) -> str:

@@ -31,7 +31,7 @@ _TARGET = re.compile(r"(?:--generate-code|-gencode)=arch=compute_(\d+)([a-z]?)")
 
 def needs_building(checkout: Path, folder: BuildFolder) -> bool:
     """Trial libraries bring their own tiles, so a build that is behind only in those still serves."""
-    library = next(folder.bin.glob("libggml-cuda.so*"), None)
+    library = folder.backend.library_in(folder.path)
     sources = [*(checkout / "ggml/include").iterdir(), *(checkout / _BACKEND).rglob("*.cu*")]
     return library is None or any(
         path.stat().st_mtime > library.stat().st_mtime

@@ -6,10 +6,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from tq1gen import host
 from tq1gen.build.machine import require_tool, run_tool
 from tq1gen.resources import TEMPLATES
 from tq1gen.spec.format import Example, Format
-from tq1gen.verify.outcome import Outcome
+from tq1gen.verify.outcome import NotRun, Outcome
 from tq1gen.verify.subject import Subject
 
 _HARNESS = TEMPLATES / "verify/decoder.cpp"
@@ -19,6 +20,8 @@ _EXAMPLE_TOLERANCE = 1e-3  # a weight may be written with fewer figures than its
 
 def check(subject: Subject, harness: Path = _HARNESS, formats: Sequence[Format] = ()) -> Outcome:
     checkout = subject.sources()
+    if not (drop_unused_code := host.SYSTEM.drop_unused_code):
+        raise NotRun("needs the linker of Linux or macOS")
     compiler = require_tool(os.environ.get("CXX") or "c++", "Install a C++ compiler such as g++, or name one in CXX.")
     decoders = [header.parent for header in checkout.glob("ggml/src/*/ternary/**/formats.cuh")]
     includes = [f"-I{folder}" for folder in (checkout / "ggml/include", checkout / "ggml/src", *decoders)]
@@ -38,7 +41,7 @@ def check(subject: Subject, harness: Path = _HARNESS, formats: Sequence[Format] 
             return outcome
         for format in formats or subject.formats:
             names = [f"-DTYPE={format.ggml_type}", f"-DBLOCK=block_{format.name}"]
-            options = ["-std=c++17", "-O2", "-fno-strict-aliasing", "-Wl,--gc-sections", *includes, *names]
+            options = ["-std=c++17", "-O2", "-fno-strict-aliasing", drop_unused_code, *includes, *names]
             options += [f"-DDEQUANTIZE=dequantize_row_{format.name}", f"-DWEIGHTS={format.weights}"]
             if step(f"{format.name} build", compiler, *options, harness, reference, "-o", program) is None:
                 continue

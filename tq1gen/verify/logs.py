@@ -1,13 +1,14 @@
 """Keeps the whole output of every program that a rung runs."""
 
 import re
-import shlex
 import shutil
 import signal
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+from tq1gen import host
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Logs:
             command, status = result.args, result.returncode
         stdout, stderr = _text(result.stdout), _text(result.stderr)
         run = LoggedRun(label, status, stdout, stderr, self._folder / (re.sub(r"[^\w.]+", "-", label) + ".log"))
-        run.log.write_text(f"$ {shlex.join(command)}\n{stdout}\n{stderr}\n{run.ending}\n", encoding="utf-8")
+        run.log.write_text(f"$ {host.join_command(command)}\n{stdout}\n{stderr}\n{run.ending}\n", encoding="utf-8")
         return run
 
     def close(self, keep: bool) -> Path | None:

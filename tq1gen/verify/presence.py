@@ -5,7 +5,7 @@ from tq1gen.verify.subject import Subject
 
 
 def check(subject: Subject) -> Outcome:
-    apply = f"`tq1gen apply --backend {subject.backend.name}`"
+    apply = f"`tq1gen apply --backend {subject.backend.series}`"
     if checkout := subject.checkout:
         present = [format.name for format in subject.formats if subject.backend.is_patched_for(checkout, format)]
         remedy = f"Run {apply} on it."

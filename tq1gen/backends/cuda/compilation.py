@@ -86,15 +86,23 @@ def judge(run: LoggedRun, type_ids: Sequence[int], outcome: Outcome) -> int:
     if run.status != 0:
         outcome.failures.append(run.fault())
         return 0
-    outcome.failures += [f"{run.label}: {line}" for line in dict.fromkeys(_WARNING.findall(run.stdout))]
-    marks = ["ternary", *(f"9ggml_type{number}E" for number in type_ids)]
-    kernels = [kernel for kernel in reported_kernels(run.stdout) if any(mark in kernel.name for mark in marks)]
+    outcome.failures += warnings_of(run)
+    kernels = [kernel for kernel in reported_kernels(run.stdout) if is_ours(kernel.name, type_ids)]
     outcome.failures += [
         f"{run.label}: {kernel.spilled_bytes} bytes of spills on {kernel.architecture} in {kernel.name}"
         for kernel in kernels
         if kernel.spilled_bytes
     ]
     return len(kernels)
+
+
+def warnings_of(run: LoggedRun) -> list[str]:
+    return [f"{run.label}: {line}" for line in dict.fromkeys(_WARNING.findall(run.stdout))]
+
+
+def is_ours(mangled_name: str, type_ids: Sequence[int]) -> bool:
+    """Whether a kernel is the series' own, or one of llama.cpp's for one of its types."""
+    return any(mark in mangled_name for mark in ["ternary", *(f"9ggml_type{number}E" for number in type_ids)])
 
 
 def _name(subject: Subject, file: Path) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tq1gen import host
 from tq1gen.build.machine import MissingTool, find_tool, in_wheels, require_tool, run_tool
 from tq1gen.errors import InputError
 
@@ -37,9 +38,10 @@ class Toolkit:
         """What CMake must be told to build this checkout with this toolkit."""
         major = self.release.partition(".")[0]
         if problem := self._problem_with():
-            raise MissingTool(f"{self.nvcc} cannot build even an empty file. Is g++ installed?\n{problem}")
+            question = f"Is {host.SYSTEM.host_compiler} installed?"
+            raise MissingTool(f"{self.nvcc} cannot build even an empty file. {question}\n{problem}")
 
-        settings = {"CMAKE_CUDA_COMPILER": str(self.nvcc)}
+        settings = {"CMAKE_CUDA_COMPILER": self.nvcc.as_posix()}
         includes = []
         if self._problem_with("-include", "cublas_v2.h"):
             cublas = self._from_wheel("cuBLAS", "nvidia-cublas", f"lib/libcublas.so.{major}")
@@ -58,7 +60,9 @@ class Toolkit:
     def _problem_with(self, *options: str) -> str:
         """Asks nvcc itself, since installers and distributions each lay a toolkit out their own way."""
         with tempfile.TemporaryDirectory() as folder:
-            probe = run_tool(self.nvcc, "-shared", "-x", "c++", os.devnull, *options, "-o", Path(folder, "probe"))
+            empty = Path(folder, "empty.cpp")
+            empty.touch()
+            probe = run_tool(self.nvcc, "-shared", "-x", "c++", empty, *options, "-o", Path(folder, "probe"))
         return (probe.stdout.strip() or f"exit status {probe.returncode}") if probe.returncode else ""
 
     def _from_wheel(self, what: str, wheel: str, pattern: str) -> Path:
