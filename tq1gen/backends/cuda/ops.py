@@ -10,6 +10,8 @@ from tq1gen.verify.outcome import Outcome
 from tq1gen.verify.subject import Subject, concurrently
 
 YARDSTICK = "q2_0"  # upstream's own ternary type: ours must have as many cases
+# Only llama.cpp's own cases count, since a series that covers that type adds its cases for it too.
+_YARDSTICK_CASES = rf"type_a={YARDSTICK}\b|type={YARDSTICK},n="
 
 
 def check(subject: Subject) -> Outcome:
@@ -21,7 +23,7 @@ def check(subject: Subject) -> Outcome:
         for group, ops in OP_GROUPS.items()
     }
     extras = _extra_cases(of_types(*(format.name for format in subject.formats)))
-    yardstick = Cases(f"ops {YARDSTICK} support", MATRIX_OPS, of_types(YARDSTICK), options=["support"])
+    yardstick = Cases(f"ops {YARDSTICK} support", MATRIX_OPS, _YARDSTICK_CASES, options=["support"])
 
     jobs = [*sweeps.values(), *extras.values(), yardstick]
     results = {result.run.label: result for result in concurrently(partial(run_cases, subject), jobs)}
