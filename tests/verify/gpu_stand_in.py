@@ -26,7 +26,7 @@ def backend_ops():
     yardstick_cases = 9 if FAULT == "few-cases" else 1
     cases = [(op, f"type={type},m=272,n=1,k=4352,usage=compute") for op in OPS for type in ("tq1_0", "q4_0")]
     cases += [(op, "type=tq1_0,m=129,n=5,k=768,same_experts=0") for op in OPS]
-    cases += [("MUL_MAT", f"type=q2_0,m={m}") for m in range(yardstick_cases)]
+    cases += [("MUL_MAT", f"type_a=q2_0,m={m}") for m in range(yardstick_cases)]
     for op, parameters in cases:
         if op not in option("-o").split(",") or not re.search(option("-p"), parameters):
             continue
