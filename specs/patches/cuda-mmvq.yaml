@@ -103,7 +103,7 @@ edits:
           stride_col_dst, stride_channel_x, stride_channel_y, stride_channel_dst, ncols_dst, ids_stride, warp_size, nchannels_dst, stream)
     text: |+
       // With ids, mul_mat_vec_q would write rows beyond the last into the next expert's result.
-      if (has_ids && ggml_ternary::has_portable_kernels(type) && nrows_x % ggml_ternary::MMVQ_ROWS != 0) {
+      if (has_ids && ggml_ternary::is_ternary(type) && nrows_x % ggml_ternary::MMVQ_ROWS != 0) {
           mul_mat_vec_q_moe_launch<type>(
               vx, vy, ids, fusion, dst, ncols_x, nchannels_y_fd, nrows_x,
               stride_row_x, stride_col_y, stride_col_dst,
