@@ -26,7 +26,7 @@ struct test_ternary_delta_net : public test_ternary {
 
     test_ternary_delta_net(const ternary_type & ternary, int64_t key_heads, int64_t heads, int64_t n, int64_t sequences)
         : test_ternary(ternary), key_heads(key_heads), heads(heads), n(n), sequences(sequences), sources(sequences) {
-        inputs = TERNARY_EXACT;
+        inputs = n * sequences <= 8 ? TERNARY_EXACT : TERNARY_SPARSE; // a larger batch may be rounded in a Hadamard basis
         std::iota(sources.begin(), sources.end(), 1);
     }
 

@@ -13,6 +13,7 @@ struct ternary_type {
 enum ternary_inputs {
     TERNARY_RANDOM,      // activations whose size changes from block to block, so that a misplaced scale shows
     TERNARY_EXACT,       // activations that int8 holds exactly, for results too few to average rounding out
+    TERNARY_SPARSE,      // one activation in each 128, all of one size, which int8 holds exactly in a Hadamard basis too
     TERNARY_ONE_HOT,     // token i picks out weight i
     TERNARY_ALL_4096,    // the sum of 32 of these overflows fp16
     TERNARY_SPIKE,       // one activation of each token is beyond fp16
@@ -22,7 +23,7 @@ enum ternary_inputs {
 };
 
 static std::string var_to_str(ternary_inputs inputs) {
-    static const char * names[] = { "random", "exact", "one_hot", "all_4096", "spike", "zeros", "wide", "tiny" };
+    static const char * names[] = { "random", "exact", "sparse", "one_hot", "all_4096", "spike", "zeros", "wide", "tiny" };
     return names[inputs];
 }
 
@@ -199,6 +200,7 @@ struct test_ternary : public test_case {
         std::vector<float> data(ggml_nelements(t));
         float              group_size = 0.0f;
         float              size       = 0.0f;
+        int64_t            chosen     = 0;
         for (size_t i = 0; i < data.size(); i++) {
             const int64_t row = i / k;
             const int64_t col = i % k;
@@ -210,6 +212,9 @@ struct test_ternary : public test_case {
             }
             if (kind == TERNARY_RANDOM) {
                 data[i] = uniform(-size, size);
+            } else if (kind == TERNARY_SPARSE) {
+                chosen  = col % 128 == 0 ? col + rng() % 128 : chosen;
+                data[i] = col == chosen ? std::copysign(127 / 16.0f, uniform(-1.0f, 1.0f)) : 0.0f; // sums as large as dense ones
             } else if (kind == TERNARY_ONE_HOT) {
                 data[i] = col == row % k ? 127 / 128.0f : 0.0f;
             } else if (kind == TERNARY_ALL_4096) {

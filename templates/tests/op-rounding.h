@@ -76,27 +76,13 @@ struct test_ternary_outliers : public test_ternary_mul_mat {
     }
 };
 
-// One activation in each 128 is not zero, and all have one size. Every backend holds those exactly, even in a Hadamard basis,
-// so nothing but the rounding of floats may be left.
+// Every backend holds these activations exactly, so nothing but the rounding of floats may be left.
 struct test_ternary_sparse : public test_ternary_mul_mat {
-    using test_ternary_mul_mat::test_ternary_mul_mat;
-
-    std::string vars() override { return VARS_TO_STR4(type, m, n, k) + ",sparse=1"; }
+    test_ternary_sparse(const ternary_type & ternary, int64_t m, int64_t n, int64_t k) : test_ternary_mul_mat(ternary, m, n, k) {
+        inputs = TERNARY_SPARSE;
+    }
 
     double max_nmse_err() override { return 1e-6; }
-
-  private:
-    bool init_own(ggml_tensor * t) override {
-        if (strcmp(t->name, "activations") != 0) {
-            return false;
-        }
-        std::vector<float> data(ggml_nelements(t));
-        for (size_t first = 0; first < data.size(); first += 128) {
-            data[first + int(uniform(0.0f, 128.0f))] = std::copysign(127 / 128.0f, uniform(-1.0f, 1.0f));
-        }
-        ggml_backend_tensor_set(t, data.data(), 0, ggml_nbytes(t));
-        return true;
-    }
 };
 
 static void add_ternary_rounding_cases(std::vector<std::unique_ptr<test_case>> & test_cases, const ternary_type & ternary) {

@@ -116,6 +116,17 @@ class fusion_matcher {
     size_t                 passed = 0;
 };
 
+static __global__ void ternary_fence() {}
+
+// llama.cpp's vector attention kernel is compiled to read the query ahead of its PDL wait, and its rope and cache kernels trigger
+// ahead of their writes. Gathering a fusion can put them in a row. A launch without PDL starts only when all of them have ended.
+static void finish_earlier_launches(ggml_backend_cuda_context & ctx) {
+    if (ggml_cuda_info().devices[ctx.device].cc >= GGML_CUDA_CC_HOPPER) {
+        ternary_fence<<<1, 1, 0, ctx.stream()>>>();
+        CUDA_CHECK(cudaGetLastError());
+    }
+}
+
 fused_graph::fused_graph(ggml_backend_cuda_context & ctx, const ggml_cgraph * graph) : ctx(ctx), graph(graph) {}
 
 fused_graph::~fused_graph() = default;
@@ -144,6 +155,9 @@ int fused_graph::run(const int first) {
         }
         queue.expire_scratch();
         done = next = (*launched)->nodes->end();
+    }
+    if (done == first && graph->nodes[first]->op == GGML_OP_FLASH_ATTN_EXT) {
+        finish_earlier_launches(ctx);
     }
     return done - first;
 }

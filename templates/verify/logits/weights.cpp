@@ -72,13 +72,26 @@ constexpr char MATRICES[] =
     "^output\\.weight|(attn_(q|k|v|o|qkv|qkv_gate|output|gate|q_a|q_b|kv|kv_a_mqa|kv_b)|ffn_(up|gate|down|gate_up)(_exps|_shexp|_chexps)?|"
     "ffn_(latent|routed)_(up|down)|ssm_(in|out)|shortconv\\.(in|out)_proj)\\.weight";
 
+// A type of one bit stores a zero as +1, which would give every row the same large mean.
+bool holds_zero(const ggml_type type) {
+    std::vector<float> values(ggml_blck_size(type), 1.0f);
+    std::vector<char>  block(ggml_type_size(type));
+    values[0] = 0.0f;
+    ggml_quantize_chunk(type, values.data(), block.data(), 0, 1, values.size(), nullptr);
+    ggml_get_type_traits(type)->to_float(block.data(), values.data(), values.size());
+    return values[0] == 0.0f;
+}
+
 // Every product keeps the size of its input, so that each layer, and attention within it, has a say in the logits.
-std::vector<float> ternary_values(const ggml_tensor & tensor, const int64_t block, const float gain, std::minstd_rand & random) {
+std::vector<float> ternary_values(const ggml_tensor & tensor, const ggml_type type, const float gain, std::minstd_rand & random) {
+    const int64_t block = ggml_blck_size(type);
+    const auto    digit = [&, with_zero = holds_zero(type)] { return with_zero ? int(random() % 3) - 1 : random() % 2 ? 0.8f : -0.8f; };
+
     std::uniform_real_distribution<float> spread(0.8f, 1.6f);
     std::vector<float>                    values(ggml_nelements(&tensor));
     for (size_t first = 0; first < values.size(); first += block) {
         const float scale = gain * spread(random) / std::sqrt(float(tensor.ne[0]));
-        std::generate_n(values.begin() + first, block, [&] { return scale * (int(random() % 3) - 1); });
+        std::generate_n(values.begin() + first, block, [&] { return scale * digit(); });
     }
     return values;
 }
@@ -137,7 +150,7 @@ void write_random_model(gguf_context * metadata, const ggml_type type, const boo
     const int64_t     block        = ggml_blck_size(type);
     for (const auto & [name, tensor] : all_tensors(metadata)) {
         if ((matches(name, MATRICES) || (lean && name == "token_embd.weight")) && tensor.ne[0] % block == 0 && tensor.ne[1] > 1) {
-            file.add(tensor, type, ternary_values(tensor, block, gain(architecture, name), random));
+            file.add(tensor, type, ternary_values(tensor, type, gain(architecture, name), random));
         } else {
             file.add(tensor, tensor.type, other_values(tensor, gain(architecture, name), random));
         }
