@@ -12,11 +12,6 @@ Tiles = Mapping[str, Spec]  # by kernel
 _COARSE_STEPS = 8
 
 
-def tuned_keys(tiles: Spec) -> list[str]:
-    """All but those whose model says `tuned: false`, since no product's time shows their effect."""
-    return [key for key, schema in tiles.model_json_schema()["properties"].items() if schema.get("tuned", True)]
-
-
 def extremes(tiles: Spec, key: str) -> list[Any]:
     """Where neither of these changes the time of a product, no value between them is likely to."""
     ladder = _ladder(tiles, key)
@@ -41,17 +36,13 @@ def changed(tiles: Tiles, kernel: str, values: Mapping[str, Any]) -> Tiles | Non
         return None
 
 
-def with_tuned_keys_of(other: Spec, tiles: Spec) -> Spec:
-    return tiles.model_copy(update={key: getattr(other, key) for key in tuned_keys(tiles)})
-
-
 def whole_lists(tiles: Spec) -> dict[str, tuple[int, ...]]:
     return {key: tuple(_ladder(tiles, key)) for key in tiles.list_keys()}
 
 
 def middle(tiles: Spec) -> dict[str, Any]:
     """A start that owes nothing to the present values, which may hide each other's effects."""
-    ladders = {key: _ladder(tiles, key) for key in tuned_keys(tiles)}
+    ladders = {key: _ladder(tiles, key) for key in type(tiles).model_fields}
     return {key: ladder[len(ladder) * 2 // 3] for key, ladder in ladders.items()} | whole_lists(tiles)
 
 

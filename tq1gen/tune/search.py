@@ -27,7 +27,7 @@ class Search:
         for kernel, tiles in self.tiles.items():
             if self._take(candidates.changed(self.tiles, kernel, candidates.middle(tiles))):
                 self._report(f"{kernel}: starting from the middle of each range")
-        keys = [(kernel, key) for kernel, tiles in self.tiles.items() for key in candidates.tuned_keys(tiles)]
+        keys = [(kernel, key) for kernel, tiles in self.tiles.items() for key in type(tiles).model_fields]
         unchanged = 0
         while unchanged < len(keys) and self._has_time():
             keys.append(keys.pop(0))

@@ -110,10 +110,7 @@ class Tuning:
             if not search.run():
                 self.result.notes.append(f"{names}: the time was up before the search ended; try a larger --seconds")
             best, after = search.tiles, timer.time(search.tiles, list(before))
-            shipped = {
-                kernel: candidates.with_tuned_keys_of(getattr(self._shipped, kernel) or tiles, tiles)
-                for kernel, tiles in start.items()
-            }
+            shipped = {kernel: getattr(self._shipped, kernel) or tiles for kernel, tiles in start.items()}
             if times := trial(shipped, list(before)):
                 self.result.ratios["search to shipped"] = ratio(after, times)
                 self.result.ratios["worst to shipped"] = max(after[op] / times[op] for op in times)
