@@ -50,7 +50,7 @@ def test_a_fork_carries_the_series_over_a_conflicting_pull(clone, git, shell, tm
     assert git(fork, "merge-base", "origin/mine", "HEAD") == git(fork, "rev-parse", "origin/mine")
     assert git(fork, "diff", "upstream/master", "HEAD") == ""
 
-    git(fork, "sparse-checkout", "add", "docs", "gguf-py", "include", "src", "tools/quantize")
+    git(fork, "sparse-checkout", "add", "common", "conversion", "docs", "gguf-py", "include", "src", "tools")
     patched = shell('cd my-fork; for file in ../patches/*; do patch -p1 < "$file"; done')
     assert patched.returncode == 0, patched.stdout
     assert "GGML_TYPE_TQ1_0" in (fork / CONVERT).read_text()

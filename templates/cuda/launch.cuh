@@ -15,6 +15,7 @@
 //     Both kernels say so where they rely on it.
 //
 // launch_queue enforces the first point. It holds each launch back until it knows what comes next.
+// Reordering a graph also gives llama.cpp's kernels new neighbours; fusion/engine.cu has the fence for that.
 
 #include "../common.cuh"
 

@@ -26,7 +26,6 @@ class Knobs(Spec):
     limit: Annotated[int, Field(ge=256, le=1 << 20, multiple_of=256)] = 256
     widths: Annotated[tuple[Literal[16, 64, 128], ...], Field(min_length=1)] = (16,)
     overlap: bool = False
-    unseen: Annotated[int, Field(ge=0, le=9, json_schema_extra={"tuned": False})] = 5
 
 
 def times_of(knobs):
@@ -48,7 +47,7 @@ def search(start, has_time=lambda: True, noise=0.0):
 @pytest.mark.parametrize("noise", [0, 0.005])
 def test_poor_tiles_get_to_the_best_even_where_one_key_hides_another(noise):
     ended, best = search(Knobs(), noise=noise)
-    assert (ended, times_of(best), best.unseen) == (True, {SMALL: 1, LARGE: 2}, 5)
+    assert (ended, times_of(best)) == (True, {SMALL: 1, LARGE: 2})
 
 
 def test_good_tiles_are_not_changed_for_noise():

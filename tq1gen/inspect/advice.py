@@ -49,7 +49,7 @@ def advise(
     share = sum(tensor.weights for tensor in ours) / sum(tensor.weights for tensor in matrices)
     speed_up = (
         f"from {before} to the series' GPU kernels, for {share:.0%} of the matrices' weights. "
-        "docs/benchmarks.md has the tokens a second for each type."
+        "docs/benchmarks.md has measured speeds."
     )
     return Advice(speed_up, " && ".join(host.join_command(["tq1gen", *step]) for step in _steps(model, own_specs)))
 

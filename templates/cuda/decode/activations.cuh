@@ -36,6 +36,7 @@ class activation_loader {
     using layout      = x_layout<type, planes>;
 
     // Loads of so many activations fit into a warp's registers while they are in flight.
+    // That is 256 for each token, or three times as many for a lone one.
     // Before Hopper it is fewer for eight tokens, since addresses take ordinary registers there.
 #if __CUDA_ARCH__ >= GGML_CUDA_CC_HOPPER
     static constexpr int values_in_flight = 256 * (max_tokens == 1 ? 3 : max_tokens);
@@ -115,6 +116,7 @@ class activation_loader {
                 }
             });
 
+            // A batch is several steps of a lone token, or else one step of several tokens, and k advances after the last token.
             const int next_token = one_token || token + batch >= tokens ? 0 : token + batch;
             x += (next_token - token) * p.token_stride;
             token = next_token;

@@ -66,6 +66,8 @@ static bool suits(const product_desc & p, const decode_tiles & spec, const int c
     return is_small && has_few_ids && keeps_x && channels <= sms / p.matrix_count;
 }
 
+// The spec's slots_in_flight and early_slots count tiles of SPEC_TILE_WEIGHTS; planner::stages_for turns them into stages.
+// Quantized activations leave more of L2's bandwidth to the weights. The factor was found by timing.
 static int quantized_tiles_in_flight(const decode_tiles & spec) {
     return 5 * spec.slots_in_flight / 2;
 }
@@ -105,9 +107,10 @@ class planner {
 
         // With ternary_transform between two products that is never sure, since its CTAs delay some of the later product's.
         // Such a product leaves room only for the small kernels around it.
-        const bool is_transformed = quantizes_once(p);
+        const bool is_transformed       = quantizes_once(p);
+        const int  beside_small_kernels = max_shared_bytes * 5 / 8;
 
-        fit_stages((is_transformed ? max_shared_bytes * 5 / 8 : the_rest) - fixed_bytes);
+        fit_stages((is_transformed ? beside_small_kernels : the_rest) - fixed_bytes);
         leaves_room = !is_transformed && has_tma_and_pdl && fits_twice && l.stages >= ENOUGH_STAGES;
         if (!leaves_room && !(is_transformed && l.stages > ENOUGH_STAGES)) {
             fit_stages(max_shared_bytes - fixed_bytes);
@@ -169,12 +172,12 @@ class planner {
         l.stage_pairs      = ceil_div(cta_tiles, rounds) * TILE_PAIRS;
         l.ctas_per_channel = init_fastdiv_values(p.number_tiles(rounds * l.stage_pairs));
         for (int i = 0; i < p.matrix_count; ++i) {
-            const int stage_rows  = ceil_div(p.pairs_of(p.matrices[i]), l.stage_pairs);
-            const int matrix_ctas = ceil_div(stage_rows, rounds);
+            const int row_stages  = ceil_div(p.pairs_of(p.matrices[i]), l.stage_pairs);
+            const int matrix_ctas = ceil_div(row_stages, rounds);
 
             l.matrices[i].stride      = matrix_ctas * l.stage_pairs;
-            l.matrices[i].rounds      = stage_rows / matrix_ctas;
-            l.matrices[i].longer_ctas = stage_rows % matrix_ctas;
+            l.matrices[i].rounds      = row_stages / matrix_ctas;
+            l.matrices[i].longer_ctas = row_stages % matrix_ctas;
         }
     }
 

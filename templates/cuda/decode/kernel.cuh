@@ -1,6 +1,7 @@
 #pragma once
 
 // The product of ternary weights and up to eight tokens, in one launch with one CTA on each SM.
+// A somewhat larger batch is cut into groups of tokens, each with CTAs of its own.
 //
 // Reading the weights is nearly all of the work, so the kernel is built to keep HBM busy. A CTA takes tiles of 16 rows (scheduler.cuh).
 // Its consumer warps split each tile along k, so that a warp needs only its own steps of the activations:

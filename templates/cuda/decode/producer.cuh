@@ -160,7 +160,7 @@ static __device__ __forceinline__ void produce(const product_desc & p, const lau
         if (issued >= l.stages) {
             pipeline.wait_for_previous_lap(EMPTY_BARRIER);
         } else if (issued >= l.stages_in_flight) {
-            pipeline.wait(FULL_BARRIER - l.stages_in_flight * l.stage_bytes);
+            pipeline.wait(FULL_BARRIER - l.stages_in_flight * l.stage_bytes); // the barrier of that earlier stage
         }
         const int position = cursor.position - work.shift_at(cursor.position);
         copier.copy(pipeline.stage, position, channel_offset + int64_t(position) * pair_bytes + cursor.step * step_bytes,

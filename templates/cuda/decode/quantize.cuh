@@ -19,8 +19,9 @@ class step_quantizer {
     static constexpr int vectors = step::weights / (4 * WARP_SIZE);
     static constexpr int count   = 4 * vectors;
 
-    // The quants go where decode_permuted puts the digits of their weights. Two bit fields of that position are then swapped,
-    // so that a lane of a consumer reads four of its words with one load.
+    // The quants go where decode_permuted puts the digits of their weights. In that position, bits 0-1 are the byte of a word,
+    // bits 2-3 the consumer's lane within a quad, and bits 4-5 the word. Lane and word change places, so that a lane reads four
+    // of its words with one load.
     __device__ __forceinline__ step_quantizer() {
 #pragma unroll
         for (int i = 0; i < count; ++i) {
@@ -50,7 +51,7 @@ class step_quantizer {
 
         const float inverse = 1.0f / header.scale;
 
-        uint32_t sum = 0u - count * __float_as_uint(rounder);
+        uint32_t sum = 0u - count * __float_as_uint(rounder); // cancels the rounder's bits in each addend
 #pragma unroll
         for (int i = 0; i < count; ++i) {
             const uint32_t bits = __float_as_uint(fmaf(values[i], inverse, rounder));

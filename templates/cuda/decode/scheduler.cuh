@@ -27,6 +27,7 @@ struct cta_work {
     int  repeated_tokens; // the last group of a regrouped batch starts so many tokens early, and drops their results
 
     // A CTA that takes the second rows of a split tile finds it split_shift pairs before the place of its own next tile.
+    // Positions, `end` among them, always name that place, and only an address subtracts shift_at.
     int split_position; // INT_MAX if the CTA has no split tile
     int split_row;      // of each pair: 0 or 1
     int split_shift;

@@ -7,7 +7,8 @@
 //   a token   | warp 0 | warp 1 |     | warp 7 |   | warp 0 |     | warp 7 |   - - -
 //             +--------+--------+- - -+--------+   +--------+- - -+--------+
 //
-// If other nodes read the norm's result, a second layer of CTAs writes that. A warp has `vectors` times 128 values. Shared memory holds a copy of the CTA's values, for the butterflies between warps.
+// If other nodes read the norm's result, a second layer of CTAs writes that.
+// A warp has `vectors` times 128 values. Shared memory holds a copy of the CTA's values, for the butterflies between warps.
 
 #include "../product/transform.cuh"
 #include "quantize.cuh"

@@ -116,15 +116,10 @@ class fusion_matcher {
     size_t                 passed = 0;
 };
 
-static __global__ void ternary_fence() {}
-
-// llama.cpp's vector attention kernel is compiled to read the query ahead of its PDL wait, and its rope and cache kernels trigger
-// ahead of their writes. Gathering a fusion can put them in a row. A launch without PDL starts only when all of them have ended.
-static void finish_earlier_launches(ggml_backend_cuda_context & ctx) {
-    if (ggml_cuda_info().devices[ctx.device].cc >= GGML_CUDA_CC_HOPPER) {
-        ternary_fence<<<1, 1, 0, ctx.stream()>>>();
-        CUDA_CHECK(cudaGetLastError());
-    }
+// llama.cpp's vector attention kernel is compiled to read the query ahead of its PDL wait, and its rope kernels trigger ahead of
+// their writes. Gathering a fusion can put them in a row. This kernel goes between them: it waits, and never triggers.
+static __global__ void ternary_fence(const pdl_trigger) {
+    ggml_cuda_pdl_sync();
 }
 
 fused_graph::fused_graph(ggml_backend_cuda_context & ctx, const ggml_cgraph * graph) : ctx(ctx), graph(graph) {}
@@ -142,7 +137,8 @@ int fused_graph::run(const int first) {
     launch_queue queue(ctx);
 
     int done = first;
-    for (int next = first; next < graph->n_nodes && done - first < MAX_NODES_IN_A_RUN;) {
+    int next = first;
+    while (next < graph->n_nodes && done - first < MAX_NODES_IN_A_RUN) {
         if (is_idle(graph->nodes[next])) {
             ++next;
             continue;
@@ -156,8 +152,10 @@ int fused_graph::run(const int first) {
         queue.expire_scratch();
         done = next = (*launched)->nodes->end();
     }
-    if (done == first && graph->nodes[first]->op == GGML_OP_FLASH_ATTN_EXT) {
-        finish_earlier_launches(ctx);
+    if (done > first) {
+        after_ours = next;
+    } else if (graph->nodes[first]->op == GGML_OP_FLASH_ATTN_EXT && first != after_ours && queue.device().cc >= GGML_CUDA_CC_HOPPER) {
+        queue.launch(ternary_fence, 1, 1, 0);
     }
     return done - first;
 }

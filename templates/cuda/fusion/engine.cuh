@@ -33,7 +33,8 @@ class fused_graph {
     ggml_backend_cuda_context &     ctx;
     const ggml_cgraph *             graph;
     bool                            is_inspected = false;
-    std::unique_ptr<fusion_matcher> matcher; // null if the graph has no fusions
+    int                             after_ours   = -1; // the node that follows the last fusion, which has not triggered
+    std::unique_ptr<fusion_matcher> matcher;           // null if the graph has no fusions
 };
 
 #else

@@ -10,7 +10,7 @@
 
 namespace ggml_ternary {
 
-// One warp's position in a pipeline. A barrier is named by its offset within a stage.
+// One warp's position in a pipeline. A barrier is named by its offset from the start of the current stage.
 struct pipeline_state {
     uint32_t begin;
     uint32_t end;
