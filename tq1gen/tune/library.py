@@ -23,7 +23,7 @@ from tq1gen.spec import Arch, Format
 from tq1gen.spec.base import Spec
 
 _BACKEND = "ggml/src/ggml-cuda"
-_KERNEL_HEADERS = ("tiles.cuh", "ptx/wgmma.cuh")  # those that depend on the tiles
+_KERNEL_HEADERS = ("tiles.cuh", "ptx/wgmma.cuh", "attention/limit.cuh")  # those that depend on the specs
 _KERNEL_TILES = "ternary/tiles.cuh"
 _MMQ_TILES = "ternary/portable/mmq-families.cuh"
 _TARGET = re.compile(r"(?:--generate-code|-gencode)=arch=compute_(\d+)([a-z]?)")
