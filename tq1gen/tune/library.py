@@ -104,6 +104,7 @@ class TrialCompiler:
         copy = self._scratch / str(self._count)
         shutil.copytree(self._sources, copy)
         for name, text in headers.items():
+            (copy / name).parent.mkdir(exist_ok=True)  # a tree may lack the patch that has this folder
             (copy / name).write_text(text, encoding="utf-8")
         objects = [self._pool.submit(self._compile, file, copy, has_time) for file in files]
         return PendingLibrary(objects, lambda paths: self._link(paths, copy / "libtrial.so"))
