@@ -13,9 +13,10 @@ FORMATS = ["tq1_0", "tq2_0", "ptq1_0", "pq2_0"]
 SYCL = "ggml/src/ggml-sycl"
 
 
-def apply(tree, backend, formats=()):
+def apply(tree, backend, formats=FORMATS):
     checkout = Checkout(tree)
-    return checkout.apply(checkout.select(formats, backends=[backend]))
+    others = [name for name in FORMATS if name not in formats]
+    return checkout.apply(checkout.select(formats, backends=[backend], dropped_formats=others))
 
 
 def test_generated_is_fresh_and_applies_with_plain_git_am(clone, git, tmp_path):
@@ -33,7 +34,7 @@ def test_generated_is_fresh_and_applies_with_plain_git_am(clone, git, tmp_path):
 def test_an_older_tree_takes_it_alone_and_then_with_cuda(release, git, tmp_path):
     git(tmp_path, "clone", "--sparse", pinned_tree(release), ".")
     git(tmp_path, "sparse-checkout", "set", "ggml")
-    alone = apply(tmp_path, "sycl", FORMATS).patches
+    alone = apply(tmp_path, "sycl").patches
     assert not any(subject.startswith("CUDA") for subject in alone)
     converters = git(tmp_path, "show", f"HEAD:{SYCL}/convert.cpp")
     assert [converters.count(f"case GGML_TYPE_{name.upper()}:") for name in FORMATS] == [2] * 4  # FP16 and FP32
@@ -52,7 +53,7 @@ def test_adding_it_leaves_the_cuda_series_and_shares_its_decoders(clone, git):
     cuda = apply(clone, "cuda").patches
     before = git(clone, "rev-parse", "HEAD:ggml/src/ggml-cuda")
     both = apply(clone, "SYCL").patches
-    assert [subject.partition(":")[0] for subject in both[len(cuda) :]] == ["SYCL", "SYCL"]
+    assert [subject.partition(":")[0] for subject in both[len(cuda) :]] == ["SYCL"] * 3
     assert git(clone, "rev-parse", "HEAD:ggml/src/ggml-cuda") == before
     assert len(git(clone, "grep", "-l", "struct base3").splitlines()) == 1
 
